@@ -1,0 +1,33 @@
+"""Fast and accurate least squares."""
+
+try:
+    from fastlr._core import cpu as _cpu  # noqa: F401
+except ImportError as _error:
+    raise ImportError(
+        "fastlr's compiled core is not built for this Python. In the checkout, run `make build` "
+        "to build it in place, or run `pip install .` and import fastlr from another directory."
+    ) from _error
+
+from fastlr._config import build_info, config
+from fastlr._version import __version__ as __version__
+from fastlr.exceptions import (
+    ConvergenceWarning,
+    DivergenceError,
+    NotFittedError,
+    RankWarning,
+    SparseDataWarning,
+)
+
+__all__ = [
+    "ConvergenceWarning",
+    "DivergenceError",
+    "NotFittedError",
+    "RankWarning",
+    "SparseDataWarning",
+    "build_info",
+    "config",
+]
+
+# Pickles and tracebacks then name only this module, and the private ones are free to move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,1 @@
+"""Compiled kernels. They trust their arguments and import nothing from the layers above."""

@@ -1,0 +1,65 @@
+"""X coef' + intercept, with the check for non-finite input in the same read of X."""
+
+from libc.math cimport isfinite
+from libc.stdlib cimport free, malloc
+
+from fastlr._core.arrays cimport Matrix, data_of, matrix_address, matrix_at, view_matrix
+from fastlr._core.blas cimport gemm
+
+
+cdef extern from "simd/predict.h" nogil:
+    bint predict_rows(
+        int level, const Matrix* X, const double* coef, double intercept, double* out
+    ) noexcept
+
+cdef enum:
+    BLOCK_ROWS = 2048  # the results of a block stay in the first-level cache
+    BLOCK_NUMBERS = 32768  # a converted block of X stays in the second
+
+
+def predict_one_target(
+    X, coef, double intercept, out, Py_ssize_t start, Py_ssize_t stop, int level
+):
+    """Fill out[start:stop], and return whether all of it is finite."""
+    cdef Matrix whole, block
+    view_matrix(X, &whole)
+    cdef const double* slopes = <double*>data_of(coef)
+    cdef double* result = <double*>data_of(out)
+    cdef bint finite = True
+    block = whole
+    with nogil:
+        while start < stop:
+            block.data = matrix_address(&whole, start, 0)
+            block.rows = min(<Py_ssize_t>BLOCK_ROWS, stop - start)
+            finite &= predict_rows(level, &block, slopes, intercept, result + start)
+            start += block.rows
+    return finite
+
+
+def predict_many_targets(X, coef, intercept, out, Py_ssize_t start, Py_ssize_t stop):
+    """The same for coef of shape (k, p), by BLAS."""
+    cdef Matrix rows
+    view_matrix(X, &rows)
+    cdef const double* slopes = <double*>data_of(coef)
+    cdef const double* offsets = <double*>data_of(intercept)
+    cdef double* result = <double*>data_of(out)
+    cdef Py_ssize_t i, j, n, p = rows.columns, k = len(coef)
+    cdef Py_ssize_t step = max(<Py_ssize_t>16, BLOCK_NUMBERS // max(p, k))
+    cdef bint finite = True
+    cdef double* block = <double*>malloc(step * p * sizeof(double))
+    if block == NULL:
+        raise MemoryError("no memory for a block of X")
+    with nogil:
+        while start < stop:
+            n = min(step, stop - start)
+            for i in range(n):
+                for j in range(p):
+                    block[i * p + j] = matrix_at(&rows, start + i, j)
+            gemm(b"T", b"N", k, n, p, 1, slopes, p, block, p, 0, result + start * k, k)
+            for i in range(start, start + n):
+                for j in range(k):
+                    result[i * k + j] += offsets[j]
+                finite &= isfinite(result[i * k]) != 0
+            start += n
+        free(block)
+    return finite

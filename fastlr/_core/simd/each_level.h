@@ -1,0 +1,44 @@
+/* Compiles the header that FASTLR_KERNELS names once for each instruction set. */
+#include "levels.h"
+
+#define LEVEL(name) name##_baseline
+#define LANES (FASTLR_VECTORS ? 2 : 1)
+#if defined(__aarch64__) && FASTLR_VECTORS
+#define HAS_FMA 1
+#else
+#define HAS_FMA 0
+#endif
+#ifndef FASTLR_VECTOR_DEFINED
+#include "vector.h"
+#endif
+#include FASTLR_KERNELS
+#undef LEVEL
+#undef LANES
+#undef HAS_FMA
+
+#if FASTLR_HAVE_AVX2
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx2,fma")
+#endif
+#define LEVEL(name) name##_avx2
+#define LANES 4
+#define HAS_FMA 1
+#ifndef FASTLR_VECTOR_DEFINED
+#include "vector.h"
+#endif
+#include FASTLR_KERNELS
+#undef LEVEL
+#undef LANES
+#undef HAS_FMA
+#ifdef __clang__
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+#endif
+
+#define FASTLR_VECTOR_DEFINED
+#undef FASTLR_KERNELS

@@ -1,0 +1,1 @@
+"""The one input layer. Below the estimators, arrays are trusted."""

@@ -1,0 +1,269 @@
+"""X, y and the weights together: their shapes, their alignment and the columns of a fit."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastlr._input.arrays import FLOAT64, as_floats
+from fastlr._input.frames import Labels, Table, read_frame
+from fastlr._input.sparse import as_csr, is_sparse
+from fastlr._input.values import check_finite, check_weights
+from fastlr._pickling import storable
+from fastlr._types import Array
+from fastlr.exceptions import _warn
+
+
+class Consumer(Protocol):
+    """Whatever the data is for, usually an estimator. Messages use the name of its class."""
+
+    @property
+    def _accepts_sparse(self) -> bool: ...
+    @property
+    def _accepts_many_targets(self) -> bool: ...
+
+
+@storable("schema")
+@dataclass(slots=True)
+class Schema:
+    """The columns of a fit."""
+
+    n_features: int
+    labels: Labels | None = None  # of a frame's columns
+    target_name: str | None = None  # of a named series
+
+    @property
+    def names(self) -> list[str] | None:
+        """The labels, if all of them are text."""
+        names = [label for label in self.labels or () if isinstance(label, str)]
+        return names if len(names) == self.n_features else None
+
+    def display_names(self) -> list[str]:
+        """A name for every column: its label, else x0, x1 and so on."""
+        labels = self.labels or range(self.n_features)
+        return [label if isinstance(label, str) else f"x{label}" for label in labels]
+
+
+@dataclass(slots=True)
+class TrainingData:
+    """Rows whose types and shapes are right. The arrays may be the caller's: never write to them.
+
+    X is a float64 or float32 array with any strides, or the result of `as_csr`. y is float64 with
+    any strides, (m,) or (m, k). The weights are contiguous float64. Rows of weight zero are still
+    there, and may hold NaN.
+    """
+
+    X: Any
+    y: Array
+    weights: Array | None
+    schema: Schema
+    target_labels: Labels | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    def check_values(self) -> None:
+        """Raise for a bad weight, or for NaN or infinity in a row that has weight."""
+        if self.weights is not None:
+            check_weights(self.weights)
+        advice = "Fill it in, drop the row, or give the row a sample_weight of zero."
+        check_finite("X", self.X, self.schema.labels, self.weights, advice)
+        check_finite("y", self.y, self.target_labels, self.weights, advice)
+
+    def without_absent_rows(self) -> "TrainingData":
+        """The rows of positive weight: a copy, unless that is all of them."""
+        if self.weights is None or self.weights.all():
+            return self
+        kept = np.flatnonzero(self.weights)
+        return replace(self, X=self.X[kept], y=self.y[kept], weights=self.weights[kept])
+
+
+@dataclass(slots=True)
+class Query:
+    """Rows to predict at, in the form of `TrainingData.X`."""
+
+    X: Any
+    labels: Labels | None
+    row_index: Any  # of a pandas frame
+
+    def check_values(self) -> None:
+        check_finite("X", self.X, self.labels)
+
+
+def check_training_data(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    consumer: Consumer,
+    *,
+    scan: bool = True,
+    fitted: Schema | None = None,
+) -> TrainingData:
+    """Convert and check the arguments of `fit`.
+
+    With `scan=False` no value is read: the caller's own pass must notice bad ones, and then call
+    `check_values`. `fitted` holds the columns that X must have, as in `partial_fit`.
+    """
+    values, labels, index = _read_features(X, consumer)
+    n_rows, n_features = values.shape
+    if n_rows == 0:
+        raise ValueError(f"X has no rows (shape={values.shape}).")
+    if fitted is not None:
+        _check_columns(n_features, labels, fitted, consumer)
+    targets, target_labels, target_index = _read_targets(y, n_rows, consumer)
+    if target_index is not None:
+        _check_index("y", target_index, "X", index)
+    weights = None
+    if sample_weight is not None:
+        against = ("y", target_index) if index is None else ("X", index)
+        weights = read_weights(sample_weight, n_rows, *against)
+    name = getattr(y, "name", None)
+    schema = fitted or Schema(n_features, labels, str(name) if isinstance(name, str) else None)
+    data = TrainingData(values, targets, weights, schema, target_labels)
+    if scan:
+        data.check_values()
+    return data
+
+
+def check_scoring_data(
+    X: Any, y: Any, sample_weight: Any, fitted: Schema, consumer: Consumer
+) -> TrainingData:
+    """The rows of positive weight, to compare a fit with."""
+    return check_training_data(X, y, sample_weight, consumer, fitted=fitted).without_absent_rows()
+
+
+def check_query(X: Any, fitted: Schema, consumer: Consumer, *, scan: bool = True) -> Query:
+    """Convert and check the argument of `predict`. It may have no rows."""
+    values, labels, index = _read_features(X, consumer)
+    if labels is not None or values.shape[1] != fitted.n_features:
+        _check_columns(values.shape[1], labels, fitted, consumer)
+    query = Query(values, labels, index)
+    if scan:
+        query.check_values()
+    return query
+
+
+def read_weights(sample_weight: Any, n_rows: int, other: str = "X", index: Any = None) -> Array:
+    """One contiguous float64 weight per row, values unchecked. A number weights all rows alike."""
+    weights, _, weight_index = read_table("sample_weight", sample_weight)
+    if weights.ndim == 0:
+        return np.full(n_rows, weights, np.float64)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D, got shape {weights.shape}.")
+    check_same_rows("sample_weight", len(weights), weight_index, n_rows, index, other)
+    return np.ascontiguousarray(weights, np.float64)
+
+
+def read_table(name: str, value: Any) -> Table:
+    """The numbers of any dense argument, as float64 or float32, values unchecked."""
+    if type(value) is not np.ndarray:
+        if is_sparse(value):
+            raise TypeError(f"{name} must be dense, not sparse: pass {name}.toarray().")
+        if hasattr(type(value), "collect") or hasattr(type(value), "__dask_graph__"):
+            step = "collect" if hasattr(type(value), "collect") else "compute"
+            raise TypeError(f"{name} is a lazy {type(value).__name__}: pass {name}.{step}().")
+        if (table := read_frame(name, value)) is not None:
+            return table
+    return Table(as_floats(name, value))
+
+
+def check_same_rows(
+    name: str, length: int, index: Any, n_rows: int, other_index: Any, other: str = "X"
+) -> None:
+    """Raise unless an argument has X's length and, if both come from pandas, X's index."""
+    if length != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {name} has {length}.")
+    _check_index(name, index, other, other_index)
+
+
+def _is_clean(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype is FLOAT64 and value.flags.aligned
+
+
+def _read_features(X: Any, consumer: Consumer) -> tuple[Any, Labels | None, Any]:
+    table: tuple[Any, Labels | None, Any]
+    if _is_clean(X):
+        table = (X, None, None)
+    elif consumer._accepts_sparse and is_sparse(X):
+        table = (as_csr("X", X), None, None)
+    else:
+        table = read_table("X", X)
+    shape = table[0].shape
+    if len(shape) == 1:
+        raise ValueError(
+            f"X must be 2-D, got shape {shape}. Reshape your data with np.reshape(X, (-1, 1)) if "
+            "it is one feature, or np.reshape(X, (1, -1)) if it is one row."
+        )
+    if len(shape) != 2:
+        raise ValueError(f"X must be 2-D, with one row per observation, got shape {shape}.")
+    if shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return table
+
+
+def _read_targets(y: Any, n_rows: int, consumer: Consumer) -> tuple[Array, Labels | None, Any]:
+    if _is_clean(y) and y.shape == (n_rows,):
+        return y, None, None
+    owner = type(consumer).__name__
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    values, labels, index = read_table("y", y)
+    if values.ndim not in (1, 2) or 0 in values.shape[1:]:
+        raise ValueError(f"y must have shape (m,) or (m, k) with k > 0, got {values.shape}.")
+    check_same_rows("y", len(values), None, n_rows, None)
+    if values.ndim == 2 and not consumer._accepts_many_targets:
+        if values.shape[1] > 1:
+            raise ValueError(f"{owner} fits one target, but y has shape {values.shape}.")
+        theirs = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", None)
+        _warn(
+            "A column-vector y was passed when a 1d array was expected. It was flattened.",
+            theirs or UserWarning,
+        )
+        values = values[:, 0]
+    return values.astype(np.float64, copy=False), labels, index
+
+
+def _check_index(name: str, index: Any, other: str, other_index: Any) -> None:
+    if index is None or other_index is None or index.equals(other_index):
+        return
+    for row, (ours, theirs) in enumerate(zip(index, other_index, strict=True)):
+        if repr(ours) != repr(theirs):
+            raise ValueError(
+                f"The index of {name} differs from that of {other}: at row {row} it is {ours!r}, "
+                f"not {theirs!r}. Align them with {name}.loc[{other}.index], or pass "
+                f"{name}.to_numpy() to pair the rows by position."
+            )
+
+
+def _check_columns(
+    n_features: int, labels: Labels | None, fitted: Schema, consumer: Consumer
+) -> None:
+    expected = fitted.labels
+    if labels is not None and expected is not None and labels != expected:
+        given, known = set(labels), set(expected)
+        missing = [label for label in expected if label not in given]
+        unseen = [label for label in labels if label not in known]
+        if missing or unseen:
+            faults = [f"missing {list_some(missing)}"] * bool(missing)
+            faults += [f"unexpected {list_some(unseen)}"] * bool(unseen)
+            raise ValueError(f"The columns of X differ from those of the fit: {'; '.join(faults)}.")
+        if len(labels) == len(expected):
+            j = next(j for j in range(n_features) if labels[j] != expected[j])
+            raise ValueError(
+                f"The columns of X are in another order than in the fit: column {j} is "
+                f"{labels[j]!r}, not {expected[j]!r}. Select them in the order of the fit."
+            )
+    if n_features != fitted.n_features:
+        raise ValueError(
+            f"X has {n_features} features, but {type(consumer).__name__} is expecting "
+            f"{fitted.n_features} features as input."
+        )
+
+
+def list_some(items: Sequence[Any], most: int = 12) -> str:
+    """The first few items, for a message."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest

@@ -1,0 +1,52 @@
+"""Checks of scalar arguments. Each returns the value as a plain Python object."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import numpy as np
+
+Choice = TypeVar("Choice")
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if value is True or value is False or isinstance(value, np.bool_):
+        return bool(value)
+    raise _error_type(value)(f"{name} must be True or False, got {value!r}.")
+
+
+def check_integer(name: str, value: Any, *, minimum: int) -> int:
+    if _is_number(value) and isinstance(value, numbers.Integral) and int(value) >= minimum:
+        return int(value)
+    raise _error_type(value)(f"{name} must be an integer of at least {minimum}, got {value!r}.")
+
+
+def check_number(name: str, value: Any, *, positive: bool = False) -> float:
+    """A finite number that is not negative, or with `positive` above zero."""
+    if _is_number(value) and math.isfinite(value) and (value > 0 if positive else value >= 0):
+        return float(value)
+    bound = "positive" if positive else "non-negative"
+    raise _error_type(value)(f"{name} must be a finite, {bound} number, got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Choice]) -> Choice:
+    if isinstance(value, str) or _is_number(value):
+        for choice in choices:
+            if value == choice:
+                return choice
+    listed = ", ".join(map(repr, choices))
+    error = ValueError if isinstance(value, str) else _error_type(value)
+    raise error(f"{name} must be one of {listed}, got {value!r}.")
+
+
+class InvalidKindError(TypeError, ValueError):
+    """Either name catches it: text where a number belongs is both a bad kind and a bad value."""
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is float or (isinstance(value, numbers.Real) and type(value) is not bool)
+
+
+def _error_type(value: Any) -> type[Exception]:
+    return ValueError if _is_number(value) else InvalidKindError

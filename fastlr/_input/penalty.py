@@ -1,0 +1,55 @@
+"""The arguments that define the penalty α‖R(θ − prior)‖²."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlr._input.data import read_table
+from fastlr._input.parameters import check_flag
+from fastlr._input.sparse import as_csr, is_sparse
+from fastlr._input.values import check_finite
+from fastlr._types import Array
+
+
+@dataclass(frozen=True, slots=True)
+class PenaltyTerms:
+    """R and the prior. If the intercept is penalised, it is their first column."""
+
+    R: Any  # None for the identity, else a float64 array or the result of `as_csr`
+    prior: Array | None  # None for zero, else (width,) or, with a row per target, (k, width)
+    penalize_intercept: bool
+
+
+def check_penalty_terms(
+    R: Any,
+    prior: Any,
+    penalize_intercept: Any,
+    fit_intercept: bool,
+    n_features: int,
+    n_targets: int = 1,
+) -> PenaltyTerms:
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+    if penalize_intercept and not fit_intercept:
+        raise ValueError("penalize_intercept=True needs fit_intercept=True.")
+    width = n_features + penalize_intercept
+    why = f"one for each of the {n_features} columns of X"
+    if penalize_intercept:
+        why = f"one for the intercept, since penalize_intercept=True, then {why}"
+    elif fit_intercept:
+        why += ", and none for the intercept, since penalize_intercept=False"
+    if R is not None:
+        R = as_csr("R", R) if is_sparse(R) else _read_dense("R", R)
+        if R.ndim != 2 or R.shape[1] != width:
+            raise ValueError(f"R must be 2-D with {width} columns ({why}), got shape {R.shape}.")
+        check_finite("R", R)
+    if prior is not None:
+        prior = _read_dense("prior", prior)
+        if prior.shape not in ((width,), (n_targets, width)):
+            raise ValueError(f"prior must have {width} entries ({why}), got shape {prior.shape}.")
+        check_finite("prior", prior)
+    return PenaltyTerms(R, prior, penalize_intercept)
+
+
+def _read_dense(name: str, value: Any) -> Array:
+    return np.asarray(read_table(name, value).values, np.float64, order="C")

@@ -1,0 +1,59 @@
+"""SciPy sparse matrices and arrays, in any format, as one form that the kernels can read."""
+
+import copy
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastlr._input.arrays import as_floats
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def as_csr(name: str, matrix: Any) -> Any:
+    """A float64 `csr_array` with sorted, distinct, in-range indices and contiguous arrays.
+
+    `indices` and `indptr` are both int32 or both int64. The caller's arrays are shared where they
+    already have that form, and are never changed.
+    """
+    from scipy import sparse
+
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must be 2-D, got a sparse array of shape {matrix.shape}.")
+    try:
+        matrix = _checked_structure(matrix)
+    except (ValueError, TypeError, IndexError) as error:
+        raise ValueError(f"{name} is a malformed sparse matrix: {error}") from error
+    # Before any conversion, which would add duplicates in a type that may overflow or round.
+    if matrix.format in ("coo", "csr", "csc", "bsr"):
+        matrix.data = np.ascontiguousarray(as_floats(name, matrix.data), np.float64)
+    rows = matrix.tocsr()
+    data = np.ascontiguousarray(as_floats(name, rows.data), np.float64)
+    parts = (data, np.ascontiguousarray(rows.indices), np.ascontiguousarray(rows.indptr))
+    csr = sparse.csr_array(parts, shape=rows.shape)
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    return csr
+
+
+def _checked_structure(matrix: Any) -> Any:
+    """A shallow copy whose indices are in range. SciPy's own conversions trust them."""
+    matrix = copy.copy(matrix)
+    if matrix.format in ("csr", "csc", "bsr"):
+        matrix.check_format(full_check=True)
+        if (np.diff(matrix.indptr) < 0).any():  # which SciPy skips if there are no entries
+            raise ValueError("indptr must not decrease")
+    elif matrix.format == "coo":
+        return type(matrix)((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
+    elif matrix.format == "dia":
+        return type(matrix)((matrix.data, matrix.offsets), shape=matrix.shape)
+    elif matrix.format == "lil":
+        if list(map(len, matrix.rows)) != list(map(len, matrix.data)):
+            raise ValueError("rows and data differ in length")
+        return _checked_structure(matrix.tocsr())
+    return matrix

@@ -1,0 +1,64 @@
+"""Compile every module of fastlr/_core. The metadata is in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+CORE = Path("fastlr/_core")
+CHECKED = os.environ.get("FASTLR_CHECKED_BUILD") == "1"
+
+
+class BuildExt(build_ext):
+    def build_extensions(self) -> None:
+        # Contraction into fused multiply-adds would break the compensated sums.
+        if self.compiler.compiler_type == "msvc":
+            flags = ["/O2", "/fp:precise"]
+        else:
+            flags = ["-ffp-contract=off", "-fno-math-errno"]
+            flags += ["-O1", "-g"] if CHECKED else ["-O3", "-g0"]
+        for extension in self.extensions:
+            extension.extra_compile_args = flags
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+
+def headers_of(source: Path, found: set[Path]) -> set[Path]:
+    """The headers that a file names, directly or not, so that editing one rebuilds its users."""
+    text = source.read_text(encoding="utf-8")
+    named = [path for path in CORE.glob("simd/*.h") if f'{path.name}"' in text]
+    named += [path for path in CORE.glob("*.pxd") if f"{path.stem} cimport" in text]
+    named += [path for path in [source.with_suffix(".pxd")] if path.exists()]
+    for path in set(named) - found:
+        found.add(path)
+        headers_of(path, found)
+    return found
+
+
+extensions = [
+    Extension(
+        f"fastlr._core.{source.stem}",
+        [source.as_posix()],
+        include_dirs=[CORE.as_posix()],
+        depends=sorted(path.as_posix() for path in headers_of(source, set())),
+    )
+    for source in sorted(CORE.glob("*.pyx"))
+]
+
+setup(
+    cmdclass={"build_ext": BuildExt},
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/checked" if CHECKED else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+)

@@ -1,0 +1,16 @@
+"""Outside answers, from the folder that FASTLR_REFERENCE_DIR names."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+
+def reference_cases(file, kind=None):
+    """Parameters for `pytest.mark.parametrize`: the cases of nist.json or r.json."""
+    folder = os.environ.get("FASTLR_REFERENCE_DIR")
+    if not folder:
+        return [pytest.param(None, marks=pytest.mark.skip("FASTLR_REFERENCE_DIR is not set"))]
+    cases = json.loads((Path(folder) / file).read_text(encoding="utf-8"))
+    return [pytest.param(c, id=c["name"]) for c in cases if kind is None or c["kind"] == kind]
