@@ -9,6 +9,7 @@ except ImportError as _error:
     ) from _error
 
 from fastlr._config import build_info, config
+from fastlr._linear.linear_regression import LinearRegression
 from fastlr._version import __version__ as __version__
 from fastlr.exceptions import (
     ConvergenceWarning,
@@ -21,6 +22,7 @@ from fastlr.exceptions import (
 __all__ = [
     "ConvergenceWarning",
     "DivergenceError",
+    "LinearRegression",
     "NotFittedError",
     "RankWarning",
     "SparseDataWarning",

@@ -60,6 +60,7 @@ class TrainingData:
     weights: Array | None
     schema: Schema
     target_labels: Labels | None = None
+    float32_columns: Array | None = None  # a mask of those that came as float32, if any did
 
     @property
     def n_rows(self) -> int:
@@ -112,7 +113,7 @@ def check_training_data(
     if n_rows == 0:
         raise ValueError(f"X has no rows (shape={values.shape}).")
     if fitted is not None:
-        _check_columns(n_features, labels, fitted, consumer)
+        check_same_columns(n_features, labels, fitted, consumer)
     targets, target_labels, target_index = _read_targets(y, n_rows, consumer)
     if target_index is not None:
         _check_index("y", target_index, "X", index)
@@ -122,7 +123,8 @@ def check_training_data(
         weights = read_weights(sample_weight, n_rows, *against)
     name = getattr(y, "name", None)
     schema = fitted or Schema(n_features, labels, str(name) if isinstance(name, str) else None)
-    data = TrainingData(values, targets, weights, schema, target_labels)
+    float32 = None if values is X and X.dtype is FLOAT64 else _float32_columns(X, n_features)
+    data = TrainingData(values, targets, weights, schema, target_labels, float32)
     if scan:
         data.check_values()
     return data
@@ -139,7 +141,7 @@ def check_query(X: Any, fitted: Schema, consumer: Consumer, *, scan: bool = True
     """Convert and check the argument of `predict`. It may have no rows."""
     values, labels, index = _read_features(X, consumer)
     if labels is not None or values.shape[1] != fitted.n_features:
-        _check_columns(values.shape[1], labels, fitted, consumer)
+        check_same_columns(values.shape[1], labels, fitted, consumer)
     query = Query(values, labels, index)
     if scan:
         query.check_values()
@@ -181,6 +183,12 @@ def check_same_rows(
 
 def _is_clean(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype is FLOAT64 and value.flags.aligned
+
+
+def _float32_columns(X: Any, n_features: int) -> Array | None:
+    types = list(X.dtypes) if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
+    mask = np.array([str(getattr(t, "name", t)).lower() == "float32" for t in types])
+    return np.resize(mask, n_features) if mask.any() else None
 
 
 def _read_features(X: Any, consumer: Consumer) -> tuple[Any, Labels | None, Any]:
@@ -238,7 +246,7 @@ def _check_index(name: str, index: Any, other: str, other_index: Any) -> None:
             )
 
 
-def _check_columns(
+def check_same_columns(
     n_features: int, labels: Labels | None, fitted: Schema, consumer: Consumer
 ) -> None:
     expected = fitted.labels

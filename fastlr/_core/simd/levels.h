@@ -47,6 +47,13 @@
 #define UNROLL
 #endif
 
+/* Stops the compiler from loading a value again for each instruction that uses it. */
+#if FASTLR_HAVE_AVX2
+#define KEEP_IN_REGISTER(value) __asm__("" : "+x"(value))
+#else
+#define KEEP_IN_REGISTER(value) ((void)0)
+#endif
+
 /* Buffers padded to a multiple of this many doubles suit every level. */
 #define MAX_LANES 4
 

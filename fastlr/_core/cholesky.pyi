@@ -1,0 +1,26 @@
+from fastlr._types import Array
+
+LAPACK_FROM: int
+
+class Cholesky:
+    succeeded: bool
+    def __init__(
+        self,
+        matrix: Array,
+        noise: Array,
+        exponents: Array | None,
+        level: int,
+        plain_only: bool = False,
+        exact: bool = False,
+    ) -> None: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def inverse_norm(self) -> float: ...
+    @property
+    def condition(self) -> float: ...
+    @property
+    def involved(self) -> Array: ...
+    def solve(self, right: Array) -> Array: ...
+    def root(self) -> tuple[Array, Array]: ...
+    def null_space(self) -> Array: ...

@@ -1,0 +1,14 @@
+from fastlr._core.factor cimport Factor
+from fastlr._core.table cimport Table
+
+ctypedef struct Estimates:
+    double* coef  # (k, p), in the units of the data
+    double* intercept  # (k,), likewise
+    double* rss  # (k,), in the units of the table
+    bint representable  # false if a coefficient that matters overflowed or underflowed
+
+cdef Py_ssize_t least_squares_space(Py_ssize_t p, Py_ssize_t k, bint fit_intercept) noexcept nogil
+cdef int solve_table(
+    const Table* table, const int* exponents, bint fit_intercept, bint plain_only, double* space,
+    Factor* factor, Estimates* estimates,
+) except -1 nogil

@@ -1,0 +1,28 @@
+/* Copy a block of rows into a panel, converting, shifting and weighting them on the way.
+ *
+ * A panel is column-major, whatever the source, so kernels vectorise along the rows. Its columns
+ * are `stride` doubles apart, and hold zeros from the last row up to a multiple of ROW_STEP. */
+#ifndef FASTLR_PACK_H
+#define FASTLR_PACK_H
+
+#include "double_double.h"
+#include "matrix.h"
+
+#define ROW_STEP 16
+
+/* An odd number of cache lines, so that the columns fall in different cache sets. */
+INLINE ptrdiff_t panel_stride(ptrdiff_t rows) { return round_up(rows, ROW_STEP) + 8; }
+
+INLINE double *align_to_cache_line(double *data) {
+    return (double *)(((uintptr_t)data + 63) & ~(uintptr_t)63);
+}
+
+#define FASTLR_KERNELS "pack_kernels.h"
+#include "each_level.h"
+#define pack_block(level, ...) AT_LEVEL(pack_block, level)(__VA_ARGS__)
+#define pack_roots(level, ...) AT_LEVEL(pack_roots, level)(__VA_ARGS__)
+#define tally_roots(level, ...) AT_LEVEL(tally_roots, level)(__VA_ARGS__)
+#define shift_exactly(level, ...) AT_LEVEL(shift_exactly, level)(__VA_ARGS__)
+#define root_remainders(level, ...) AT_LEVEL(root_remainders, level)(__VA_ARGS__)
+
+#endif

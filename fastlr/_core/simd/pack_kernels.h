@@ -1,0 +1,163 @@
+INLINE vec LEVEL(load_contiguous)(const char *from, int is_float32) {
+    return is_float32 ? v_load_floats((const float *)from) : v_load((const double *)from);
+}
+
+INLINE vec LEVEL(load_strided)(const char *from, ptrdiff_t stride, int is_float32) {
+#if LANES == 4
+    return (vec){read_number(from, is_float32), read_number(from + stride, is_float32),
+                 read_number(from + 2 * stride, is_float32),
+                 read_number(from + 3 * stride, is_float32)};
+#elif LANES == 2
+    return (vec){read_number(from, is_float32), read_number(from + stride, is_float32)};
+#else
+    (void)stride;
+    return read_number(from, is_float32);
+#endif
+}
+
+/* A row of weight zero may hold NaN, so it is masked as well as multiplied. */
+INLINE vec LEVEL(weighted)(vec x, vec root) { return v_keep(V_WHERE(root != v_set(0)), x * root); }
+
+/* Contiguous rows: transpose squares, filling a whole cache line of each column at a time. */
+INLINE void LEVEL(pack_by_rows)(const Matrix *block, ptrdiff_t rows, int is_float32, int has_roots,
+                                const double *scale, const double *shift, const double *roots,
+                                double *panel, ptrdiff_t stride) {
+    const ptrdiff_t size = is_float32 ? 4 : 8, last = block->columns - LANES;
+    const ptrdiff_t row_stride = block->row_stride;
+    const char *data = block->data;
+    for (ptrdiff_t i = 0; i < rows; i += 8)
+        for (ptrdiff_t next = 0; next < last + LANES; next += LANES) {
+            const ptrdiff_t j = next < last ? next : last; /* the last square overlaps */
+            const vec factor = v_load(scale + j), offset = -v_load(shift + j);
+            UNROLL for (int part = 0; part < 8; part += LANES) {
+                const char *from = data + (i + part) * row_stride + j * size;
+                vec square[LANES];
+                UNROLL for (int l = 0; l < LANES; l++)
+                    square[l] = v_fma(LEVEL(load_contiguous)(from + l * row_stride, is_float32),
+                                      factor, offset);
+                v_transpose(square);
+                const vec root = has_roots ? v_load(roots + i + part) : v_set(1);
+                UNROLL for (int l = 0; l < LANES; l++)
+                    v_store(panel + (j + l) * stride + i + part,
+                            has_roots ? LEVEL(weighted)(square[l], root) : square[l]);
+            }
+        }
+}
+
+INLINE void LEVEL(pack_by_columns)(const Matrix *block, ptrdiff_t rows, int is_float32,
+                                   int has_roots, const double *scale, const double *shift,
+                                   const double *roots, double *panel, ptrdiff_t stride) {
+    const ptrdiff_t size = is_float32 ? 4 : 8, row_stride = block->row_stride;
+    for (ptrdiff_t j = 0; j < block->columns; j++) {
+        const char *from = matrix_address(block, 0, j);
+        const vec factor = v_set(scale[j]), offset = v_set(-shift[j]);
+        double *to = panel + j * stride;
+        for (ptrdiff_t line = 0; line < rows; line += 8)
+            UNROLL for (int part = 0; part < 8; part += LANES) {
+                const ptrdiff_t i = line + part;
+                vec x = row_stride == size
+                            ? LEVEL(load_contiguous)(from + i * size, is_float32)
+                            : LEVEL(load_strided)(from + i * row_stride, row_stride, is_float32);
+                x = v_fma(x, factor, offset);
+                v_store(to + i, has_roots ? LEVEL(weighted)(x, v_load(roots + i)) : x);
+            }
+    }
+}
+
+INLINE void LEVEL(pack_lines)(const Matrix *block, ptrdiff_t rows, int is_float32, int has_roots,
+                              const double *scale, const double *shift, const double *roots,
+                              double *panel, ptrdiff_t stride) {
+    if (block->column_stride == (is_float32 ? 4 : 8) && block->columns >= LANES)
+        LEVEL(pack_by_rows)(block, rows, is_float32, has_roots, scale, shift, roots, panel, stride);
+    else
+        LEVEL(pack_by_columns)(block, rows, is_float32, has_roots, scale, shift, roots, panel,
+                               stride);
+}
+
+/* panel[j][i] = (block[i][j]·scale[j] − shift[j])·roots[i]. Null roots stand for ones. */
+KERNEL void LEVEL(pack_block)(const Matrix *block, const double *scale, const double *shift,
+                              const double *roots, double *panel, ptrdiff_t stride) {
+    const ptrdiff_t n = block->rows, whole = n - n % 8;
+    if (block->is_float32) {
+        if (roots) LEVEL(pack_lines)(block, whole, 1, 1, scale, shift, roots, panel, stride);
+        else LEVEL(pack_lines)(block, whole, 1, 0, scale, shift, roots, panel, stride);
+    } else {
+        if (roots) LEVEL(pack_lines)(block, whole, 0, 1, scale, shift, roots, panel, stride);
+        else LEVEL(pack_lines)(block, whole, 0, 0, scale, shift, roots, panel, stride);
+    }
+    if (n % ROW_STEP == 0) return;
+    for (ptrdiff_t j = 0; j < block->columns; j++) {
+        double *to = panel + j * stride;
+        UNROLL for (int i = 0; i < 8; i += LANES) v_store(to + whole + i, v_set(0));
+        if (whole % ROW_STEP == 0)
+            UNROLL for (int i = 8; i < ROW_STEP; i += LANES) v_store(to + whole + i, v_set(0));
+        for (ptrdiff_t i = whole; i < n; i++) {
+            const double root = roots ? roots[i] : 1;
+            if (root != 0) to[i] = (matrix_at(block, i, j) * scale[j] - shift[j]) * root;
+        }
+    }
+}
+
+/* roots = √weights · scale, as a column of a panel. A negative weight gives NaN. */
+KERNEL void LEVEL(pack_roots)(ptrdiff_t n, const double *weights, double scale, double *roots) {
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        v_store(roots + i, weights ? v_sqrt(v_load(weights + i)) * v_set(scale) : v_set(scale));
+    for (; i < n; i++) roots[i] = weights ? sqrt(weights[i]) * scale : scale;
+    for (; i % ROW_STEP; i++) roots[i] = 0;
+}
+
+/* Counts the roots that are not zero, and adds up their logarithms with one call of log: the
+ * exponents are summed and the mantissas multiplied. n is at most 1000. */
+KERNEL ptrdiff_t LEVEL(tally_roots)(ptrdiff_t n, const double *roots, double *log_sum) {
+    const vmask one = v_bits(v_set(1)), zero = v_bits(v_set(0));
+    const int64_t fraction = ((int64_t)1 << 52) - 1;
+    vmask count = zero, exponents = zero;
+    vec product = v_set(1);
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        const vec root = v_abs(v_load(roots + i));
+        const vmask present = V_WHERE(root != v_set(0));
+        count -= present;
+        exponents += v_bits(root) >> 52;
+        product = product * v_from_bits((v_bits(root) & fraction) | one);
+    }
+    int64_t counts[LANES], powers[LANES], total = 0, power = 0;
+    double products[LANES], mantissa = 1;
+    memcpy(counts, &count, sizeof count);
+    memcpy(powers, &exponents, sizeof exponents);
+    v_store(products, product);
+    for (int l = 0; l < LANES; l++) {
+        total += counts[l];
+        power += powers[l] - 1023 * counts[l];
+        mantissa *= products[l];
+    }
+    int excess;
+    mantissa = 2 * frexp(mantissa, &excess);
+    *log_sum += log(mantissa) + (double)(power + excess - 1) * 0.6931471805599453;
+    return total;
+}
+
+/* Completes the roots of `pack_roots` to double-doubles. */
+KERNEL void LEVEL(root_remainders)(ptrdiff_t n, const double *weights, double scale,
+                                   dd_array roots) {
+    memset(roots.lo, 0, round_up(n, ROW_STEP) * sizeof(double));
+    if (weights)
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const double root = roots.hi[i], weight = weights[i] * scale * scale;
+            if (root > 0) roots.lo[i] = fma(-root, root, weight) / (2 * root);
+        }
+}
+
+/* column = (column.hi − shift)·roots in double-double. */
+KERNEL void LEVEL(shift_exactly)(ptrdiff_t n, double shift, dd_array roots, int has_weights,
+                                 dd_array column) {
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        const vdd root = vdd_load(roots, i);
+        const vmask present = V_WHERE(root.hi != v_set(0));
+        vdd x = vdd_sum(v_load(column.hi + i), v_set(-shift));
+        if (has_weights) x = vdd_mul(x, root);
+        x.hi = v_keep(present, x.hi);
+        x.lo = v_keep(present, x.lo);
+        vdd_store(column, i, x);
+    }
+}

@@ -1,0 +1,1 @@
+"""Closed-form fits: rows → moments → solve."""

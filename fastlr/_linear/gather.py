@@ -1,0 +1,100 @@
+"""From rows to moments that keep the accuracy promise, at the lowest cost that the data allows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core.gram import sample_origin, small_table
+from fastlr._input.data import TrainingData
+from fastlr._linear.accuracy import Verdict, judge, slopes_in_units
+from fastlr._linear.moments import Moments, table_bytes
+from fastlr._linear.problem import Objective, Solution
+from fastlr._linear.reading import Draft, Reading, read_rows
+from fastlr._linear.solve import try_solve
+from fastlr._linear.units import choose_exponents
+from fastlr._memory import require_memory
+from fastlr._types import Array
+
+# Up to this much work, double-double sums cost less than finding out whether they are needed.
+_SMALL_WORK = 1 << 20
+_MAX_ORIGIN_LOSS = 16
+_ORIGIN_ATTEMPTS = 4
+_PILOT_FROM = 1 << 19  # numbers in X; below it, a second look at the targets is cheaper
+_PILOT_BELOW = 1e-3  # 1 − R² in the sample
+
+
+def gather(data: TrainingData, objective: Objective) -> tuple[Moments, Solution | None]:
+    """The moments, and the solution if judging them gave it. Raises for bad values in `data`."""
+    m, p = data.X.shape
+    q = 1 + p + data.y.size // m
+    if (m + 16) * q * (p + 24) <= _SMALL_WORK:
+        small = small_table(data.X, data.y, data.weights, settings().level)
+        if small is not None:
+            return Moments(small[0], small[1], small[2], None, data.float32_columns), None
+    require_memory(
+        (3 + min(settings().threads, 1 + m // 64)) * table_bytes(p, q - 1 - p),
+        f"The {p:,} × {p:,} Gram matrix, with its work space,",
+        "GradientDescent needs no such matrix.",
+    )
+    reading = Reading(None, sample_origin(data.X, data.y, data.weights, np.ones(q)), exact=m <= p)
+    if m * p >= _PILOT_FROM:
+        reading.pilot = _sample_pilot(data, reading, objective)
+    draft = _read_well_centred(data, reading)
+    if not reading.exact:
+        for attempt in range(3):
+            if attempt:
+                draft = read_rows(data, reading, features_of=draft.moments)
+            solution = try_solve(draft.moments, objective)
+            if solution is None:
+                break
+            verdict = judge(draft, reading, solution, objective.fit_intercept, data.weights)
+            if verdict is Verdict.ACCEPT:
+                return draft.moments, solution
+            if verdict is Verdict.REDO_EXACTLY:
+                break
+            reading.pilot = _as_pilot(solution, draft.moments, reading.origin)
+        draft = _read_well_centred(data, Reading(reading.exponents, _means(draft), exact=True))
+    return draft.moments, None
+
+
+def _read_well_centred(data: TrainingData, reading: Reading) -> Draft:
+    """Read the rows, changing `reading` until its units and origin suit them."""
+    draft = read_rows(data, reading)
+    if not draft.in_range and reading.exponents is None:
+        data.check_values()
+        heaviest = 0 if data.weights is None else data.weights.argmax()
+        reading.exponents, reading.pilot = choose_exponents(data), None
+        reading.origin = np.ldexp(
+            np.r_[0.0, data.X[heaviest], data.y[heaviest]], -reading.exponents
+        )
+        draft = read_rows(data, reading)
+    for _ in range(_ORIGIN_ATTEMPTS):
+        if draft.origin_loss <= _MAX_ORIGIN_LOSS:
+            break
+        reading.origin, reading.pilot = _means(draft), None
+        draft = read_rows(data, reading)
+    return draft
+
+
+def _means(draft: Draft) -> Array:
+    return np.concatenate([[0.0], draft.moments.means.hi])
+
+
+def _sample_pilot(data: TrainingData, reading: Reading, objective: Objective) -> Array | None:
+    """A fit to a few of the rows, if it shows that the residuals will be small."""
+    step = data.n_rows // (2 * data.X.shape[1] + 128) | 1
+    if step < 32:
+        return None
+    weights = None if data.weights is None else data.weights[::step].copy()
+    sample = read_rows(replace(data, X=data.X[::step], y=data.y[::step], weights=weights), reading)
+    solution = try_solve(sample.moments, objective) if sample.in_range else None
+    if solution is None or (solution.rss >= _PILOT_BELOW * sample.residual_squares).all():
+        return None
+    return _as_pilot(solution, sample.moments, reading.origin)
+
+
+def _as_pilot(solution: Solution, moments: Moments, origin: Array) -> Array:
+    slopes, p = slopes_in_units(solution, moments.exponents), moments.n_features
+    offsets = (moments.table[0, 1:, 0] - origin[1:]) + moments.table[1, 1:, 0]
+    return np.column_stack([offsets[p:] - (slopes * offsets[:p]).sum(axis=1), slopes])

@@ -1,0 +1,100 @@
+"""The O(p²) numbers that stand for any number of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core import moments as kernels
+from fastlr._linear.extended import Extended
+from fastlr._pickling import storable
+from fastlr._types import Array
+
+
+@storable("moments")
+@dataclass(slots=True, eq=False)
+class Moments:
+    """Weighted means and centred products of [X, Y], in double-double. Never changed once made.
+
+    `table` is laid out as _core/table.pxd says. To keep extreme data in range, it may describe
+    column i of [1, X, Y] divided by 2^exponents[i], and the weights divided by 4^exponents[0].
+    Everything read from here is in those units.
+    """
+
+    table: Array
+    n_rows: int  # of positive weight
+    log_weight_sum: float  # of the weights as they were given
+    exponents: Array | None = None  # int32; None for zeros
+    float32_columns: Array | None = None  # as in TrainingData
+
+    @property
+    def n_features(self) -> int:
+        return int(self.table.shape[2]) - 2
+
+    @property
+    def n_targets(self) -> int:
+        return int(self.table.shape[1]) - 1 - self.n_features
+
+    @property
+    def units(self) -> Array:
+        """`exponents`, with zeros for None."""
+        return np.zeros(self.table.shape[1], np.int32) if self.exponents is None else self.exponents
+
+    @property
+    def weight_sum(self) -> Extended:
+        return Extended(self.table[:, 0, 0])
+
+    @property
+    def means(self) -> Extended:
+        """Of the features, then of the targets."""
+        return Extended(self.table[:, 1:, 0])
+
+    @property
+    def squares(self) -> Array:
+        """The centred sums of squares of the features, then of the targets, in float64."""
+        d = 1 + self.n_features
+        return np.concatenate([self.table[0].diagonal()[1:d], self.table[0, d:, d]])
+
+    def products(self, centred: bool) -> tuple[Extended, Extended, Extended]:
+        """Copies of XᵀWX (p, p), YᵀWX (k, p) and the diagonal of YᵀWY (k,)."""
+        table, d = self.table.copy(), 1 + self.n_features
+        if not centred:
+            kernels.uncentre(table, None, settings().level)
+        lower = table[:, 1:d, 1:d]
+        gram = np.where(np.tri(d - 1, dtype=bool), lower, lower.swapaxes(1, 2))
+        return Extended(gram), Extended(table[:, d:, 1:d].copy()), Extended(table[:, d:, d].copy())
+
+    def merged(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows, which have the same columns."""
+        exponents = None
+        if self.exponents is None and other.exponents is None:
+            table, addend = self.table.copy(), other.table
+        else:
+            exponents = np.maximum(self._units_in_use(other), other._units_in_use(self))
+            table, addend = self._table_in(exponents), other._table_in(exponents)
+        kernels.merge(table, addend, settings().level)
+        masks = [m for m in (self.float32_columns, other.float32_columns) if m is not None]
+        return Moments(
+            table,
+            self.n_rows + other.n_rows,
+            self.log_weight_sum + other.log_weight_sum,
+            exponents,
+            np.any(masks, axis=0) if masks else None,
+        )
+
+    def _units_in_use(self, other: "Moments") -> Array:
+        """A column of zeros fits any unit, so it takes the other's."""
+        zero = np.r_[False, (self.means.hi == 0) & (self.squares == 0)]
+        return np.where(zero, other.units, self.units)
+
+    def _table_in(self, exponents: Array) -> Array:
+        change, d = self.units - exponents, 1 + self.n_features
+        shift = 2 * change[0] + change[:, None] + change[: d + 1]
+        shift[:, 0] = change
+        shift[0, 0] = 2 * change[0]
+        shift[d:, d] = 2 * (change[0] + change[d:])
+        return np.asarray(np.ldexp(self.table, shift))
+
+
+def table_bytes(n_features: int, n_targets: int) -> int:
+    return 16 * (1 + n_features + n_targets) * (n_features + 2)

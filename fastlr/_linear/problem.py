@@ -1,0 +1,32 @@
+"""What a closed-form fit is asked, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fastlr._pickling import storable
+from fastlr._types import Array
+
+
+@storable("objective")
+@dataclass(frozen=True, slots=True, eq=False)
+class Objective:
+    """Σ w (b₀ + x·b − y)² + α‖R(θ − prior)‖², checked. It owns its arrays."""
+
+    fit_intercept: bool
+    alpha: float = 0.0
+    R: Any = None  # R, the prior and the flag are as in PenaltyTerms
+    prior: Array | None = None
+    penalize_intercept: bool = False
+
+
+class Solution(NamedTuple):
+    coef: Array  # (k, p), in the units of the data
+    intercept: Array  # (k,), likewise
+    rss: Array  # (k,), weighted, in the units of the moments
+    rank: int
+    dependent: tuple[int, ...]  # the columns of X whose coefficients are not unique
+    # Of the system that was solved, scaled by the norms of the columns of X. They say how much it
+    # magnifies errors in the moments, and are infinite where float64 could not factor it.
+    inverse_norm: float = float("inf")
+    condition: float = float("inf")
+    repeats_intercept: bool = False  # whether the dependency involves the intercept

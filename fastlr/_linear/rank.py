@@ -1,0 +1,40 @@
+"""Telling the user about dependent columns."""
+
+from collections.abc import Sequence
+
+from fastlr._input.data import Schema, list_some
+from fastlr._linear.moments import Moments
+from fastlr._linear.problem import Objective, Solution
+from fastlr._linear.solve import dependent_in_float32
+from fastlr.exceptions import RankWarning, _warn
+
+
+def warn_of_dependence(
+    solution: Solution, moments: Moments | None, objective: Objective, schema: Schema
+) -> None:
+    """At most one RankWarning."""
+    if solution.dependent:
+        message = (
+            f"The coefficients of {_columns(solution.dependent, schema)} are not unique: X has "
+            f"rank {solution.rank} of {schema.n_features}. The solution of smallest norm is used."
+        )
+        if solution.repeats_intercept:
+            message += (
+                " A combination of these columns is constant, and so repeats the intercept: set "
+                "fit_intercept=False, or drop one of them."
+            )
+        _warn(message, RankWarning)
+    elif moments is not None and objective.alpha == 0:
+        doubtful = dependent_in_float32(moments, solution, objective.fit_intercept)
+        if doubtful:
+            _warn(
+                f"To within the rounding of float32, there is a dependency among "
+                f"{_columns(doubtful, schema)}. The values were taken as exact; if they are "
+                "rounded, these coefficients are noise. Drop a column, or compute X in float64.",
+                RankWarning,
+            )
+
+
+def _columns(positions: Sequence[int], schema: Schema) -> str:
+    names = positions if schema.labels is None else [schema.labels[j] for j in positions]
+    return f"column{'s' * (len(names) > 1)} {list_some(names)}"
