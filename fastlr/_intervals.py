@@ -1,0 +1,67 @@
+"""What every `predict_interval` shares: its arguments, and the step from errors to limits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlr._input.data import Query, read_weights
+from fastlr._input.parameters import check_choice, check_number
+from fastlr._input.values import check_finite
+from fastlr._types import Array
+
+
+def check_level(level: Any) -> float:
+    checked = check_number("level", level, positive=True)
+    if checked >= 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, got {level!r}.")
+    return checked
+
+
+def t_multiplier(level: float, dof: float) -> float:
+    """The standard errors on each side of an interval; NaN without degrees of freedom."""
+    from scipy.special import stdtrit
+
+    # The lower tail, because (1 + level) / 2 rounds away the digits of a level near 1.
+    return -float(stdtrit(dof, (1 - level) / 2)) if dof > 0 else float("nan")
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """A checked request."""
+
+    level: float
+    noise: Array | float  # a new row's standard deviation over sigma; 0 for a confidence interval
+
+    def limits(self, fitted: Array, std_errors: Array, sigma: float, dof: float) -> Array:
+        """Lower and upper limits, (n, 2). `std_errors` are those of `fitted`, sigma included."""
+        margin = t_multiplier(self.level, dof) * np.hypot(std_errors, sigma * self.noise)
+        return np.column_stack([fitted - margin, fitted + margin])
+
+
+def check_interval(
+    kind: Any, level: Any, sample_weight: Any, query: Query, *, weighted_fit: bool
+) -> Interval:
+    """Check the arguments of `predict_interval`. A confidence interval does not use the weights."""
+    kind = check_choice("kind", kind, ("prediction", "confidence"))
+    level = check_level(level)
+    weights = None
+    if sample_weight is not None:
+        weights = read_weights(sample_weight, query.X.shape[0], "X", query.row_index)
+        check_finite("sample_weight", weights)
+        if (weights <= 0).any():
+            row = int(np.argmax(weights <= 0))
+            raise ValueError(
+                f"sample_weight at row {row} is {weights[row]:g}, but a new row needs a positive "
+                "weight: its variance is σ² / weight."
+            )
+    if kind == "confidence":
+        return Interval(level, 0.0)
+    if weights is not None:
+        return Interval(level, 1 / np.sqrt(weights))
+    if weighted_fit:
+        raise ValueError(
+            "The fit was weighted, so a prediction interval needs the sample_weight of the new "
+            "rows: their variance is σ² / weight. Pass sample_weight, or use kind='confidence'."
+        )
+    return Interval(level, 1.0)
