@@ -30,6 +30,15 @@ __all__ = [
     "config",
 ]
 
+
+def __getattr__(name: str) -> object:
+    if name == "plot":  # on first use, so that it costs nothing at start-up
+        from importlib import import_module
+
+        return import_module("fastlr.plot")
+    raise AttributeError(f"module 'fastlr' has no attribute {name!r}")
+
+
 # Pickles and tracebacks then name only this module, and the private ones are free to move.
 for _name in __all__:
     globals()[_name].__module__ = __name__

@@ -46,7 +46,9 @@ def judge(
     size, step_squares = _norm(slopes, norms), _norm(step, centred[:p]) ** 2
 
     error = loss * solution.condition * np.sqrt(step_squares)
-    error += solution.inverse_norm * np.sqrt(loss * draft.residual_squares) / 4
+    # Without an intercept the residuals have a mean, which meets the errors in the means of X.
+    residuals = np.maximum(draft.residual_squares, solution.rss)
+    error += solution.inverse_norm * np.sqrt(loss * residuals) / 4
     if not (error <= _MAX_ROUNDINGS * size).all():
         return Verdict.REDO_EXACTLY
     if fit_intercept:

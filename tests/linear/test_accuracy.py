@@ -48,19 +48,35 @@ def hard_problem(rng, m, condition, intercept):
 @pytest.mark.parametrize("condition", [1, 10, 40, 1e2, 1e3, 1e5, 1e7, 1e9, 1e10])
 def test_against_exact_arithmetic(condition, m, trials, simd):
     rng = np.random.default_rng([m, int(condition), len(simd)])
-    errors = []
+    checked = 0
     for _ in range(trials):
         intercept = rng.random() < 0.8
         X, y, weights = hard_problem(rng, m, condition, intercept)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RankWarning)
             model = LinearRegression(fit_intercept=intercept).fit(X, y, weights)
-        if model.rank_ == X.shape[1]:
+        # Uneven weights change the condition number, by much when there are few rows.
+        actual = condition_number(X, weights, intercept)
+        if model.rank_ == X.shape[1] and actual < 3e10:
             expected, _ = exact_fit(X, y, weights, intercept)
-            errors.append(scaled_error(coefficients(model), expected, X, weights))
-            errors.append(scaled_error(model.coef_, expected[int(intercept) :], X, weights))
-    assert len(errors) >= trials * 2 // 3
-    assert max(errors) <= (1e-9 if condition > 1e9 else 1e-11)
+            bound = 1e-11 if actual < 3e9 else 1e-9
+            assert scaled_error(coefficients(model), expected, X, weights) <= bound
+            assert scaled_error(model.coef_, expected[int(intercept) :], X, weights) <= bound
+            checked += 1
+    assert checked >= trials // 2
+
+
+def condition_number(X, weights, intercept):
+    rows = X - intercept * np.average(X, axis=0, weights=weights)
+    rows *= 1 if weights is None else np.sqrt(weights)[:, None]
+    return np.linalg.cond(rows / np.linalg.norm(rows, axis=0))
+
+
+def test_a_large_mean_of_y_that_no_intercept_absorbs():
+    rng = np.random.default_rng(0)
+    X, y = design(rng, 20_000, 3), 1e9 + rng.standard_normal(20_000)
+    model = LinearRegression(fit_intercept=False).fit(X, y)
+    assert_allclose(model.coef_, exact_fit(X, y, fit_intercept=False)[0], rtol=1e-11)
 
 
 @pytest.fixture

@@ -1,0 +1,54 @@
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import fastlr
+from fastlr._threads import parallel_fold, parallel_map, serial_blas
+
+
+def test_results_come_in_order_from_several_threads():
+    def task(i):
+        time.sleep(0.001 * (i % 3))
+        return i, threading.get_ident()
+
+    with fastlr.config(threads=3):
+        order, threads = zip(*parallel_map(task, range(60)), strict=True)
+    assert order == tuple(range(60))
+    assert 1 < len(set(threads)) <= 3
+
+
+@pytest.mark.parametrize("failing", ["task", "absorb"])
+def test_an_error_stops_the_job_and_nothing_runs_afterwards(failing):
+    finished = []
+
+    def step(name, i):
+        if name == failing and i == 5:
+            raise KeyError(i)
+        time.sleep(0.002)
+        finished.append(i)
+        return i
+
+    with fastlr.config(threads=3), pytest.raises(KeyError):
+        parallel_fold(lambda i: step("task", i), range(500), lambda i: step("absorb", i))
+    count = len(finished)
+    time.sleep(0.02)
+    assert len(finished) == count < 100
+
+
+def test_overlapping_users_of_the_blas_limit():
+    def counts():
+        own = [b for b in threadpool_info() if b["user_api"] == "blas" and "scipy" in b["filepath"]]
+        return {blas["num_threads"] for blas in own}
+
+    if not counts():
+        pytest.skip("this BLAS has no thread control")
+    with threadpool_limits(2):
+        first, second = serial_blas(), serial_blas()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert counts() == {1}
+        second.__exit__(None, None, None)
+        assert counts() == {2}
