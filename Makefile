@@ -4,14 +4,15 @@ BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint bench build wheel check-installs clean
+.PHONY: test-sanitize test-clang test-plain-c test-neon test-oldest
 .PRECIOUS: $(VENV)/%.installed
 
 demo: $(VENV)/demo.installed build
 	$(BIN)/python examples/flights.py
 
 test: $(VENV)/test.installed build
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 $(ARGS)
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .
@@ -25,6 +26,22 @@ bench: $(VENV)/bench.installed build
 
 build: $(VENV)/build.installed $(VENV)/runtime.installed
 	$(BIN)/python setup.py -q build_ext --inplace
+
+wheel: $(VENV)/package.installed
+	PYTHON=$(abspath $(BIN))/python tools/check_install.sh wheel
+
+check-installs: $(VENV)/package.installed
+	PYTHON=$(abspath $(BIN))/python tools/check_install.sh wheel sdist git
+
+test-sanitize test-clang test-plain-c: test-%: $(VENV)/test.installed
+	PYTHON=$(abspath $(BIN))/python tools/test_build.sh $* $(ARGS)
+
+test-neon: $(VENV)/test.installed
+	PYTHON=$(abspath $(BIN))/python tools/test_neon.sh $(ARGS)
+
+# Give it the oldest Python: make test-oldest PYTHON=python3.10
+test-oldest:
+	PIP_CONSTRAINT=$(CURDIR)/tools/oldest.txt $(MAKE) test VENV=build/oldest
 
 clean:
 	rm -rf build dist wheelhouse fastlr/_core/*.so

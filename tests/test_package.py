@@ -9,6 +9,8 @@ import pytest
 
 import fastlr
 
+pytestmark = pytest.mark.system
+
 PACKAGE = Path(fastlr.__file__).parent
 
 

@@ -1,0 +1,57 @@
+"""The examples, and the code in the README and the manual, run as printed."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+pytestmark = pytest.mark.system
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]*))?\)")
+
+
+def text_of(path):
+    return path.read_text(encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("Agg")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if CODE.search(text_of(p))], ids=lambda p: p.name
+)
+def test_page(page):
+    text, namespace = text_of(page), {"__name__": "__main__"}
+    for block in CODE.finditer(text):
+        padding = "\n" * text.count("\n", 0, block.start(1))  # for true line numbers
+        exec(compile(padding + block[1], str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
+def test_example(script, capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out or any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links(page):
+    for file, anchor in LINK.findall(CODE.sub("", text_of(page))):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w\- ]", "", h).lower().replace(" ", "-") for h in headings
+            ]
