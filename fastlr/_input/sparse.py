@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.sparse_scan import Structure, scan_structure
 from fastlr._input.arrays import as_floats
 
 
@@ -25,7 +26,7 @@ def as_csr(name: str, matrix: Any) -> Any:
     if matrix.ndim != 2:
         raise ValueError(f"{name} must be 2-D, got a sparse array of shape {matrix.shape}.")
     try:
-        matrix = _checked_structure(matrix)
+        matrix, canonical = _checked_structure(matrix)
     except (ValueError, TypeError, IndexError) as error:
         raise ValueError(f"{name} is a malformed sparse matrix: {error}") from error
     # Before any conversion, which would add duplicates in a type that may overflow or round.
@@ -35,25 +36,46 @@ def as_csr(name: str, matrix: Any) -> Any:
     data = np.ascontiguousarray(as_floats(name, rows.data), np.float64)
     parts = (data, np.ascontiguousarray(rows.indices), np.ascontiguousarray(rows.indptr))
     csr = sparse.csr_array(parts, shape=rows.shape)
-    if not csr.has_canonical_format:
+    if canonical:
+        csr.has_canonical_format = True  # which spares SciPy a scan of its own
+    elif not csr.has_canonical_format:
         csr = csr.copy()
         csr.sum_duplicates()
     return csr
 
 
-def _checked_structure(matrix: Any) -> Any:
-    """A shallow copy whose indices are in range. SciPy's own conversions trust them."""
+def _checked_structure(matrix: Any) -> tuple[Any, bool]:
+    """A shallow copy whose indices are in range, since SciPy's own conversions trust them.
+
+    Also whether they are known to be sorted and distinct.
+    """
     matrix = copy.copy(matrix)
     if matrix.format in ("csr", "csc", "bsr"):
-        matrix.check_format(full_check=True)
-        if (np.diff(matrix.indptr) < 0).any():  # which SciPy skips if there are no entries
-            raise ValueError("indptr must not decrease")
-    elif matrix.format == "coo":
-        return type(matrix)((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
+        return matrix, _check_compressed(matrix)
+    if matrix.format == "coo":
+        matrix = type(matrix)((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
     elif matrix.format == "dia":
-        return type(matrix)((matrix.data, matrix.offsets), shape=matrix.shape)
+        matrix = type(matrix)((matrix.data, matrix.offsets), shape=matrix.shape)
     elif matrix.format == "lil":
         if list(map(len, matrix.rows)) != list(map(len, matrix.data)):
             raise ValueError("rows and data differ in length")
         return _checked_structure(matrix.tocsr())
-    return matrix
+    return matrix, False
+
+
+def _check_compressed(matrix: Any) -> bool:
+    arrays = matrix.indptr, matrix.indices
+    if any(array.dtype.kind not in "iu" for array in arrays):
+        raise ValueError("indices and indptr must be integers")
+    narrow = all(array.dtype == np.int32 for array in arrays)
+    matrix.indptr, matrix.indices = (
+        np.require(array, np.int32 if narrow else np.int64, ["C", "A"]) for array in arrays
+    )
+    matrix.check_format(full_check=False)  # the lengths, and the ends of indptr
+    limit = matrix.shape[matrix.format != "csc"] // getattr(matrix, "blocksize", (1, 1))[1]
+    structure = scan_structure(matrix.indptr, matrix.indices, limit)
+    if structure == Structure.BAD_POINTER:
+        raise ValueError("indptr must not decrease")
+    if structure == Structure.BAD_INDEX:
+        raise ValueError(f"indices must be at least 0 and below {limit}")
+    return structure == Structure.CANONICAL

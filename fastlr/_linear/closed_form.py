@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class ClosedForm(LinearModel):
     """A model that is the exact minimiser of an `Objective`."""
 
+    _accepts_sparse = True
     _accepts_many_targets = True
 
     _moments_: Moments | None

@@ -12,6 +12,7 @@ from fastlr._linear.moments import Moments, table_bytes
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.reading import Draft, Reading, read_rows
 from fastlr._linear.solve import try_solve
+from fastlr._linear.sparse_reading import full_column_means, read_sparse_rows, sparse_origin
 from fastlr._linear.units import choose_exponents
 from fastlr._memory import require_memory
 from fastlr._types import Array
@@ -28,7 +29,8 @@ def gather(data: TrainingData, objective: Objective) -> tuple[Moments, Solution 
     """The moments, and the solution if judging them gave it. Raises for bad values in `data`."""
     m, p = data.X.shape
     q = 1 + p + data.y.size // m
-    if (m + 16) * q * (p + 24) <= _SMALL_WORK:
+    dense = isinstance(data.X, np.ndarray)
+    if dense and (m + 16) * q * (p + 24) <= _SMALL_WORK:
         small = small_table(data.X, data.y, data.weights, settings().level)
         if small is not None:
             return Moments(small[0], small[1], small[2], None, data.float32_columns), None
@@ -37,6 +39,8 @@ def gather(data: TrainingData, objective: Objective) -> tuple[Moments, Solution 
         f"The {p:,} × {p:,} Gram matrix, with its work space,",
         "GradientDescent needs no such matrix.",
     )
+    if not dense:
+        return _read_well_centred(data, Reading(None, sparse_origin(data), True)).moments, None
     reading = Reading(None, sample_origin(data.X, data.y, data.weights, np.ones(q)), exact=m <= p)
     if m * p >= _PILOT_FROM:
         reading.pilot = _sample_pilot(data, reading, objective)
@@ -60,20 +64,22 @@ def gather(data: TrainingData, objective: Objective) -> tuple[Moments, Solution 
 
 def _read_well_centred(data: TrainingData, reading: Reading) -> Draft:
     """Read the rows, changing `reading` until its units and origin suit them."""
-    draft = read_rows(data, reading)
+    dense = isinstance(data.X, np.ndarray)
+    read = read_rows if dense else read_sparse_rows
+    draft = read(data, reading)
     if not draft.in_range and reading.exponents is None:
         data.check_values()
         heaviest = 0 if data.weights is None else data.weights.argmax()
         reading.exponents, reading.pilot = choose_exponents(data), None
-        reading.origin = np.ldexp(
-            np.r_[0.0, data.X[heaviest], data.y[heaviest]], -reading.exponents
-        )
-        draft = read_rows(data, reading)
+        row = data.X[heaviest] if dense else data.X[[heaviest]].toarray()[0]
+        reading.origin = np.ldexp(np.r_[0.0, row, data.y[heaviest]], -reading.exponents)
+        draft = read(data, reading)
     for _ in range(_ORIGIN_ATTEMPTS):
         if draft.origin_loss <= _MAX_ORIGIN_LOSS:
             break
-        reading.origin, reading.pilot = _means(draft), None
-        draft = read_rows(data, reading)
+        reading.origin = _means(draft) if dense else full_column_means(draft.moments)
+        reading.pilot = None
+        draft = read(data, reading)
     return draft
 
 

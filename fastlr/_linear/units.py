@@ -1,5 +1,7 @@
 """Units for data whose squares would overflow or underflow."""
 
+from typing import Any
+
 import numpy as np
 
 from fastlr._input.data import TrainingData
@@ -16,12 +18,26 @@ def choose_exponents(data: TrainingData) -> Array:
     weights, Y = data.weights, data.y.reshape(data.n_rows, -1)
     roots = np.zeros(data.n_rows, np.int32) if weights is None else _exponents(weights) // 2
     heaviest = roots.max()
-    largest = np.full(data.X.shape[1] + Y.shape[1], _ABSENT)
-    for start, stop in row_ranges(data.n_rows, 1 + _NUMBERS_PER_BLOCK // len(largest)):
-        block = _exponents(np.hstack([data.X[start:stop], Y[start:stop]]))
-        largest = np.maximum(largest, (block + (roots[start:stop, None] - heaviest)).max(axis=0))
+    largest = np.concatenate([_largest(values, roots - heaviest) for values in (data.X, Y)])
     largest[largest < _ABSENT // 4] = 0
     return np.clip(np.r_[heaviest, largest], -_LIMIT, _LIMIT).astype(np.int32)
+
+
+def _largest(values: Any, row_exponents: Array) -> Array:
+    """The largest exponent in each column, after each row's own is added."""
+    largest = np.full(values.shape[1], _ABSENT, np.int32)
+    for start, stop in row_ranges(len(row_exponents), _rows_per_block(values)):
+        block, shifts = values[start:stop], row_exponents[start:stop]
+        if isinstance(block, np.ndarray):
+            largest = np.maximum(largest, (_exponents(block) + shifts[:, None]).max(axis=0))
+        else:
+            shifts = np.repeat(shifts, np.diff(block.indptr))
+            np.maximum.at(largest, block.indices, _exponents(block.data) + shifts)
+    return largest
+
+
+def _rows_per_block(values: Any) -> int:
+    return int(1 + _NUMBERS_PER_BLOCK * values.shape[0] // max(1, values.size))
 
 
 def _exponents(values: Array) -> Array:

@@ -1,0 +1,29 @@
+/* The products of one sparse row with itself, added to a packed lower triangle over [1, X, Y]. */
+#ifndef FASTLR_SPARSE_GRAM_H
+#define FASTLR_SPARSE_GRAM_H
+
+#include <float.h>
+
+#include "double_double.h"
+
+/* Entries equal to 1 are listed apart, since their products need no multiplication. Both lists
+ * ascend. The first `n_features` of the others are features, and the rest are targets. */
+typedef struct {
+    ptrdiff_t *ones, *others;
+    dd_array values; /* of the others */
+    ptrdiff_t n_ones, n_features, n_others;
+    double weight;
+} SparseRow;
+
+/* Row i begins at starts[i] in both arrays, and ends with its square. */
+typedef struct {
+    const ptrdiff_t *starts;
+    dd *sums;
+    uint32_t *counts; /* of pairs of ones, in a quarter of the cache; null if rows have weights */
+} Triangle;
+
+#define FASTLR_KERNELS "sparse_gram_kernels.h"
+#include "each_level.h"
+#define add_sparse_row(level, ...) AT_LEVEL(add_sparse_row, level)(__VA_ARGS__)
+
+#endif

@@ -1,0 +1,216 @@
+"""Gram assembly from CSR rows, always in double-double. Only stored entries cost anything."""
+
+from libc.math cimport NAN, frexp, ldexp
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from fastlr._core.arrays cimport Matrix, data_of, matrix_at, view_matrix
+from fastlr._core.double_double cimport (
+    dd,
+    dd_accumulate,
+    dd_add,
+    dd_array,
+    dd_halves,
+    dd_of,
+    dd_put,
+    dd_scaled,
+)
+from fastlr._core.table cimport Table, table_row, view_table
+
+import numpy as np
+
+
+cdef extern from "simd/sparse_gram.h" nogil:
+    ctypedef struct SparseRow:
+        Py_ssize_t* ones
+        Py_ssize_t* others
+        dd_array values
+        Py_ssize_t n_ones, n_features, n_others
+        double weight
+
+    ctypedef struct Triangle:
+        const Py_ssize_t* starts
+        dd* sums
+        uint32_t* counts
+
+    void add_sparse_row(int level, const SparseRow* row, const Triangle* out) noexcept
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+# The columns of [1, X, Y] are read as value * scale - origin, and a weight as w * scale[0]^2.
+ctypedef struct Source:
+    const double* values
+    Matrix Y
+    const double* weights
+    const double* scale  # NULL for ones
+    const double* origin
+    const Py_ssize_t* shifted  # the features whose origin is not zero, then p + 1
+    Py_ssize_t p
+
+
+cdef inline void append(SparseRow* row, Py_ssize_t column, dd value) noexcept nogil:
+    if value.hi != 0:
+        row.others[row.n_others] = column
+        dd_put(row.values, row.n_others, value)
+        row.n_others += 1
+
+
+cdef inline void append_feature(SparseRow* row, Py_ssize_t column, dd value) noexcept nogil:
+    if value.hi == 1 and value.lo == 0:
+        row.ones[row.n_ones] = column
+        row.n_ones += 1
+    else:
+        append(row, column, value)
+
+
+cdef inline dd shifted_value(
+    const Source* source, Py_ssize_t column, double value, double root
+) noexcept nogil:
+    if source.scale:
+        value *= source.scale[column]
+    return dd_scaled(dd_add(dd_of(value), dd_of(-source.origin[column])), root)
+
+
+cdef inline void load_row(
+    const Source* source, const index_t* indptr, const index_t* indices, Py_ssize_t i,
+    SparseRow* row,
+) noexcept nogil:
+    cdef Py_ssize_t at, column, t
+    cdef const Py_ssize_t* shifted = source.shifted
+    cdef double root = 1
+    cdef int exponent
+    if source.scale and source.weights:
+        # The values take on the weight's magnitude, whose scaled square might underflow.
+        frexp(row.weight, &exponent)
+        row.weight = ldexp(row.weight, -2 * (exponent // 2))
+        root = ldexp(source.scale[0], exponent // 2)
+    row.n_ones = row.n_others = 0
+    append_feature(row, 0, dd_of(root))
+    if not source.scale and shifted[0] > source.p:
+        for at in range(indptr[i], indptr[i + 1]):
+            append_feature(row, 1 + indices[at], dd_of(source.values[at]))
+    else:
+        for at in range(indptr[i], indptr[i + 1]):
+            column = 1 + indices[at]
+            while shifted[0] < column:
+                append_feature(row, shifted[0], shifted_value(source, shifted[0], 0, root))
+                shifted += 1
+            shifted += shifted[0] == column
+            append_feature(row, column, shifted_value(source, column, source.values[at], root))
+        while shifted[0] <= source.p:
+            append_feature(row, shifted[0], shifted_value(source, shifted[0], 0, root))
+            shifted += 1
+    row.n_features = row.n_others
+    for t in range(source.Y.columns):
+        column = 1 + source.p + t
+        append(row, column, shifted_value(source, column, matrix_at(&source.Y, i, t), root))
+
+
+cdef bint add_rows(
+    const Source* source, const index_t* indptr, const index_t* indices, Py_ssize_t start,
+    Py_ssize_t stop, SparseRow row, const Triangle* out, int level,
+) noexcept nogil:
+    """Returns whether any feature was other than 0 or 1."""
+    cdef Py_ssize_t i
+    cdef bint any_others = False
+    cdef SparseRow loaded
+    for i in range(start, stop):
+        row.weight = source.weights[i] if source.weights else 1
+        if row.weight == 0:
+            continue
+        if row.weight < 0:
+            row.weight = NAN
+        load_row(source, indptr, indices, i, &row)
+        any_others |= row.n_features > 0
+        loaded = row  # so that `row` can stay in registers
+        add_sparse_row(level, &loaded, out)
+    return any_others
+
+
+cdef class SparseSums:
+    """SparseSums(X, y, weights, scale, origin, level): sums of products, for one thread.
+
+    `scale` may be None. Each feature whose origin is not zero costs as much as a dense one.
+    """
+
+    cdef Source source
+    cdef Triangle triangle
+    cdef SparseRow row
+    cdef const void* indptr
+    cdef const void* indices
+    cdef bint wide_indices, only_counted
+    cdef int level
+    cdef tuple borrowed
+
+    def __cinit__(self, X, y, weights, scale, origin, int level):
+        cdef Py_ssize_t p = X.shape[1], q = len(origin)
+        shifted = np.append(np.flatnonzero(origin[: 1 + p]), 1 + p)
+        starts = np.minimum(np.arange(q + 1, dtype=np.intp), p + 2).cumsum()
+        sums, counts = np.zeros((starts[q], 2)), None
+        if weights is None and X.shape[0] < 1 << 32:
+            counts = np.zeros(starts[1 + p], np.uint32)
+        columns, values = np.empty((2, q), np.intp), np.empty((2, q))
+        self.borrowed = X, y, weights, scale, origin, shifted, starts, sums, counts, columns, values
+        self.indptr, self.indices = data_of(X.indptr), data_of(X.indices)
+        self.wide_indices, self.only_counted = X.indices.itemsize == 8, counts is not None
+        self.level, self.source.p = level, p
+        view_matrix(y, &self.source.Y)
+        self.source.values = <double*>data_of(X.data)
+        self.source.weights = <double*>data_of(weights)
+        self.source.scale = <double*>data_of(scale)
+        self.source.origin = <double*>data_of(origin)
+        self.source.shifted = <Py_ssize_t*>data_of(shifted)
+        self.triangle = Triangle(
+            <Py_ssize_t*>data_of(starts), <dd*>data_of(sums), <uint32_t*>data_of(counts)
+        )
+        self.row.ones = <Py_ssize_t*>data_of(columns)
+        self.row.others = self.row.ones + q
+        self.row.values = dd_halves(<double*>data_of(values), q)
+
+    def add(self, Py_ssize_t start, Py_ssize_t stop):
+        """Add a range of rows, and return self."""
+        with nogil:
+            if self.wide_indices:
+                self.only_counted &= not add_rows(
+                    &self.source, <const int64_t*>self.indptr, <const int64_t*>self.indices,
+                    start, stop, self.row, &self.triangle, self.level,
+                )
+            else:
+                self.only_counted &= not add_rows(
+                    &self.source, <const int32_t*>self.indptr, <const int32_t*>self.indices,
+                    start, stop, self.row, &self.triangle, self.level,
+                )
+        return self
+
+    def add_to(self, array):
+        """Add the sums to an uncentred table."""
+        cdef Table table = view_table(array, self.level)
+        cdef dd_array line = self.row.values
+        cdef Py_ssize_t i, j, start, n
+        with nogil:
+            for i in range(1 + table.p + table.k):
+                start = self.triangle.starts[i]
+                n = self.triangle.starts[i + 1] - start
+                if self.triangle.counts and i <= table.p:
+                    for j in range(n):
+                        line.hi[j] = self.triangle.counts[start + j]
+                    dd_accumulate(self.level, n, dd_array(line.hi, NULL), table_row(&table, i))
+                if i > table.p or not self.only_counted:  # or their pages were never touched
+                    for j in range(n):
+                        dd_put(line, j, self.triangle.sums[start + j])
+                    dd_accumulate(self.level, n, line, table_row(&table, i))
+
+
+def running_work(const index_t[::1] indptr, Py_ssize_t n_dense, Py_ssize_t k, Py_ssize_t step):
+    """The number of products up to the end of each block of `step` rows."""
+    cdef Py_ssize_t block, i, n, total = 0, m = indptr.shape[0] - 1
+    work = np.empty((m + step - 1) // step, np.intp)
+    cdef Py_ssize_t[::1] out = work
+    with nogil:
+        for block in range(out.shape[0]):
+            for i in range(block * step, min(m, (block + 1) * step)):
+                n = 2 + n_dense + indptr[i + 1] - indptr[i]
+                total += n * (n + 2 * k) >> 1
+            out[block] = total
+    return work
