@@ -2,11 +2,29 @@
 
 from typing import Any
 
+from fastlr import _pickling
+from fastlr._inference import sandwich
+from fastlr._inference.analysis import Analysis
+from fastlr._inference.groups import group_codes
+from fastlr._inference.influence import Influence, measure_influence
+from fastlr._inference.prediction import fitted_errors
+from fastlr._inference.report import summarise
+from fastlr._inference.rows import TrainingRows
+from fastlr._input.data import check_training_data
 from fastlr._input.parameters import check_flag
+from fastlr._intervals import check_interval, check_level
 from fastlr._linear.closed_form import Mergeable
 from fastlr._linear.problem import Objective, Solution
+from fastlr._linear.summary import Summary
+from fastlr._linear_model import linear_prediction
+from fastlr._types import Array
 
 _OBJECTIVES = Objective(fit_intercept=False), Objective(fit_intercept=True)
+_CACHE = "_analysis_"  # named like a fitted attribute, so that any change of the fit drops it
+
+
+class _UnavailableError(ValueError, AttributeError):
+    """From a property, where `hasattr` and `inspect` expect an AttributeError."""
 
 
 class LinearRegression(Mergeable):
@@ -26,6 +44,8 @@ class LinearRegression(Mergeable):
     intercept_ : float, or ndarray of shape (k,)
     rank_ : int
         The number of independent columns of X, not counting the intercept.
+    log_likelihood_ : float
+        Gaussian, at its maximum. For one target; computed when it is read.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         After a fit on a frame.
@@ -52,3 +72,167 @@ class LinearRegression(Mergeable):
 
     def _add_results(self, fitted: dict[str, Any], solution: Solution) -> None:
         fitted["rank_"] = solution.rank
+
+    @property
+    def log_likelihood_(self) -> float:
+        """The maximum of the likelihood of yᵢ ~ N(b₀ + xᵢ·b, σ² / wᵢ), as a logarithm.
+
+        Examples
+        --------
+        >>> import fastlr
+        >>> round(fastlr.LinearRegression().fit([[0], [1], [2]], [1, 3, 4]).log_likelihood_, 4)
+        0.0787
+        """
+        self._require_fitted()
+        try:
+            return self._analysis("log_likelihood_").log_likelihood
+        except ValueError as error:
+            raise _UnavailableError(*error.args) from None
+
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        cov: str = "classical",
+        level: float = 0.95,
+        groups: Any = None,
+        max_lag: int | None = None,
+    ) -> Summary:
+        """Return the estimates with their errors, tests and intervals, for a fit of one target.
+
+        Parameters
+        ----------
+        X, y, sample_weight : optional
+            The training data, which every `cov` but "classical" needs. Other data is refused.
+        cov : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "classical"
+            The HC kinds allow for unequal variances, "cluster" also for correlation within
+            `groups`, and "HAC" (Newey-West) for correlation between nearby rows.
+        level : float, default 0.95
+            The coverage of the confidence intervals.
+        groups : array-like of shape (m,), optional
+            A label for each row, with ``cov="cluster"``.
+        max_lag : int, optional
+            How far apart correlated rows may be, with ``cov="HAC"``.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> import fastlr
+        >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 4, 8, 9]
+        >>> model = fastlr.LinearRegression().fit(X, y)
+        >>> model.summary().std_errors.round(3)
+        array([0.616, 0.252])
+        >>> model.summary(X, y, cov="HC3").std_errors.round(3)
+        array([0.495, 0.207])
+        """
+        self._require_fitted()
+        kind, lags = sandwich.check_cov(cov, groups, max_lag)
+        level = check_level(level)
+        analysis, robust = self._analysis("summary"), None
+        if kind != "classical" or not (X is None and y is None and sample_weight is None):
+            if X is None or y is None:
+                raise ValueError(
+                    "Pass both X and y, or neither."
+                    if kind == "classical"
+                    else f"cov={kind!r} needs the training data, of which the model keeps no copy: "
+                    f"call summary(X, y, cov={kind!r})."
+                )
+            rows = self._training_rows(analysis, X, y, sample_weight)
+            if kind == "classical":
+                rows.survey()
+            elif kind == "cluster":
+                robust = sandwich.clustered(rows, group_codes(groups, rows.data, X))
+            elif kind == "HAC":
+                robust = sandwich.newey_west(rows, lags)
+            else:
+                robust = sandwich.heteroskedastic(rows, kind)
+        return summarise(analysis, self._schema_, level, robust)
+
+    def predict_interval(
+        self, X: Any, *, kind: str = "prediction", level: float = 0.95, sample_weight: Any = None
+    ) -> Array:
+        """Return lower and upper limits at new rows, from the classical errors.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, p)
+        kind : {"prediction", "confidence"}, default "prediction"
+            For a new observation, or for its mean.
+        level : float, default 0.95
+        sample_weight : array-like of shape (n,) or float, optional
+            The precisions of the new rows. A prediction interval after a weighted fit needs them.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            NaN without residual degrees of freedom. Also NaN, with a `RankWarning`, for a row that
+            breaks a dependency among the columns of the fit.
+
+        Examples
+        --------
+        >>> import fastlr
+        >>> model = fastlr.LinearRegression().fit([[0], [1], [2], [3], [4]], [1, 3, 4, 8, 9])
+        >>> model.predict_interval([[2]], kind="confidence").round(2)
+        array([[3.87, 6.13]])
+        """
+        query = self._check_query(X, scan=False)
+        analysis = self._analysis("predict_interval")
+        interval = check_interval(
+            kind, level, sample_weight, query, weighted_fit=analysis.is_weighted
+        )
+        solution = analysis.solution
+        fitted, finite = linear_prediction(query.X, solution.coef[0], solution.intercept.item())
+        if not finite:
+            query.check_values()
+        sigma = analysis.in_residual_units(analysis.sigma)
+        return interval.limits(fitted, fitted_errors(analysis, query), sigma, analysis.df_residual)
+
+    def influence(self, X: Any, y: Any, sample_weight: Any = None) -> Influence:
+        """Return how much each training row moves the fit.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The training data. Other data is refused.
+
+        Returns
+        -------
+        object
+            With the arrays ``leverage``, ``cooks_distance`` and ``studentized_residuals`` (y − ŷ,
+            externally studentised), of shape (m,). All are NaN at weight zero, and the last two
+            also at leverage 1 and after an exact fit.
+
+        Examples
+        --------
+        >>> import fastlr
+        >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 4, 8, 9]
+        >>> fastlr.LinearRegression().fit(X, y).influence(X, y).leverage.round(3)
+        array([0.6, 0.3, 0.2, 0.3, 0.6])
+        """
+        analysis = self._analysis("influence")
+        return measure_influence(self._training_rows(analysis, X, y, sample_weight))
+
+    def _analysis(self, purpose: str) -> Analysis:
+        moments = self._kept_moments(purpose)
+        if moments.n_targets > 1:
+            raise ValueError(
+                f"{purpose} is for a fit of one target, and this one has {moments.n_targets}. "
+                "Fit each column of y by itself."
+            )
+        analysis: Analysis | None = self.__dict__.get(_CACHE)
+        if analysis is None or analysis.moments is not moments:
+            self.rank_  # noqa: B018  (a solve that was put off gives its warning now)
+            analysis = self.__dict__[_CACHE] = Analysis(moments, self._objective_)
+        return analysis
+
+    def _training_rows(self, analysis: Analysis, X: Any, y: Any, weights: Any) -> TrainingRows:
+        data = check_training_data(X, y, weights, self, scan=False, fitted=self._schema_)
+        return TrainingRows(analysis, data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _pickling.dump({k: v for k, v in self.__dict__.items() if k != _CACHE})

@@ -1,0 +1,68 @@
+"""A fit with its table, against statsmodels. The error is that of the standard errors."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+import fastlr
+from bench.harness import OURS
+
+CASES = {  # our arguments, those of statsmodels, and the target
+    "classical": ({}, {}, 40),
+    "HC3": ({"cov": "HC3"}, {"cov_type": "HC3"}, 20),
+    "cluster": ({"cov": "cluster"}, {"cov_type": "cluster"}, None),
+    "HAC": ({"cov": "HAC", "max_lag": 10}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 10}}, None),
+}
+
+
+def errors_by_qr(A, y, kind, groups):
+    Q, R = np.linalg.qr(A)
+    (m, d), residuals = A.shape, y - Q @ (Q.T @ y)
+    solver = Q @ np.linalg.inv(R).T
+    scores = solver * residuals[:, None]
+    if kind == "classical":
+        return np.linalg.norm(solver, axis=0) * np.linalg.norm(residuals) / np.sqrt(m - d)
+    if kind == "HC3":
+        return np.linalg.norm(scores / (1 - (Q**2).sum(axis=1))[:, None], axis=0)
+    if kind == "cluster":
+        sums, count = np.array([np.bincount(groups, s) for s in scores.T]), len(np.unique(groups))
+        return np.linalg.norm(sums, axis=1) * np.sqrt(count / (count - 1) * (m - 1) / (m - d))
+    lagged = [(1 - j / 11) * (scores[j:] * scores[: m - j]).sum(axis=0) for j in range(11)]
+    return np.sqrt(2 * sum(lagged) - lagged[0])
+
+
+@pytest.mark.parametrize("kind", CASES)
+def test_fit_and_summary(kind, size, compare):
+    rng, m, p = np.random.default_rng(0), size(1_000_000), 10
+    X, groups = rng.standard_normal((m, p)), rng.integers(1000, size=m)
+    y = 1 + X @ rng.standard_normal(p) + rng.standard_normal(m)
+    A = sm.add_constant(X)  # outside the timing, to statsmodels' advantage
+    ours, theirs, target = CASES[kind]
+    if kind == "cluster":
+        ours, theirs = ours | {"groups": groups}, theirs | {"cov_kwds": {"groups": groups}}
+    data = () if kind == "classical" else (X, y)
+
+    def with_fastlr():
+        summary = fastlr.LinearRegression().fit(X, y).summary(*data, **ours)
+        return str(summary), summary.std_errors
+
+    def with_statsmodels():
+        result = sm.OLS(y, A).fit(use_t=True, **theirs)
+        return str(result.summary()), result.bse
+
+    def statsmodels_numbers():
+        result = sm.OLS(y, A).fit(use_t=True, **theirs)
+        return (result.pvalues, result.conf_int(), result.f_pvalue, result.aic), result.bse
+
+    expected = errors_by_qr(A, y, kind, groups)
+    comparison = compare(
+        f"fit and summary, {kind}, {m:,} x {p}",
+        {
+            OURS: with_fastlr,
+            "statsmodels": with_statsmodels,
+            "statsmodels, without its table": statsmodels_numbers,
+        },
+        error=lambda result: np.abs(result[1] / expected - 1).max(),
+    )
+    if target:
+        comparison.faster_than("statsmodels", times=target)

@@ -1,0 +1,127 @@
+"""What the moments of a single-target fit say about its uncertainty."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core.cholesky import Cholesky
+from fastlr._core.least_squares import noise_levels
+from fastlr._linear.extended import Extended
+from fastlr._linear.moments import Moments
+from fastlr._linear.problem import Objective
+from fastlr._linear.solve import solve
+from fastlr._threads import serial_blas
+from fastlr._types import Array
+
+EPSILON = 2.0**-52
+_ALWAYS_EXACT_UP_TO = 32  # columns, for which double-double costs next to nothing
+_MAX_PLAIN_CONDITION = 4e3  # a float64 factor then keeps 12 digits of the inverse
+
+
+@dataclass(frozen=True, slots=True)
+class Basis:
+    """Coordinates z = inverse_root · (x − mean)[kept], in which the columns are orthonormal."""
+
+    kept: Array  # independent columns that span all the others
+    inverse_root: Extended  # lower triangular
+    slopes: Extended  # of the fit on the kept columns alone
+    explained: Array  # the same fit in z: its squares add up to the explained sum of squares
+    null_space: Array  # (p − rank, p)
+
+
+class Analysis:
+    """A fit, its residual variance and its orthonormal basis. All is in the units of the moments.
+
+    With an intercept, z has one more coordinate, first: the constant 1 / √Σw.
+    """
+
+    def __init__(self, moments: Moments, objective: Objective) -> None:
+        self.moments, self.has_intercept = moments, objective.fit_intercept
+        self.solution = solution = solve(moments, objective)
+        self.n_obs = moments.n_rows
+        self.rank = solution.rank + self.has_intercept
+        self.df_residual = self.n_obs - self.rank
+        self.weight_sum = float(moments.weight_sum.hi)
+        self.units = units = moments.units.astype(np.int64)
+
+        # Over the features, then the target.
+        self.centre = moments.means if self.has_intercept else Extended.of(np.zeros(len(units) - 1))
+        self.raw_norms = np.sqrt(moments.squares + self.weight_sum * moments.means.hi**2)
+        self.norms = np.sqrt(moments.squares) if self.has_intercept else self.raw_norms
+        sizes = np.abs(np.r_[np.ldexp(solution.coef[0], units[1:-1] - units[-1]), 1])
+        # The norm of residuals that the moments cannot tell from zero, and of those that merely
+        # storing the data would cause.
+        self.resolution = 2 * EPSILON * float((sizes * self.norms).sum())
+        self.rounding = 2 * EPSILON * float((sizes * self.raw_norms).sum())
+        rss = float(solution.rss[0])
+        self.rss = rss if self.df_residual > 0 and rss > self.resolution**2 else 0.0
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self.rss / self.df_residual) if self.df_residual > 0 else math.nan
+
+    def in_residual_units(self, value: float) -> float:
+        """A weighted residual, or σ, in the units of the data."""
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(value, self.units[0] + self.units[-1]))
+
+    @property
+    def log_likelihood(self) -> float:
+        if self.rss == 0:
+            return math.inf if self.df_residual > 0 else math.nan
+        log_variance = math.log(self.rss / self.n_obs)
+        log_variance += math.log(4) * int(self.units[0] + self.units[-1])
+        per_row = math.log(2 * math.pi) + 1 + log_variance
+        return (self.moments.log_weight_sum - self.n_obs * per_row) / 2
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether a row has a weight other than 1: only ones have Σw = m and Σ log w = 0."""
+        log_mean = math.log(self.weight_sum / self.n_obs) + math.log(4) * int(self.units[0])
+        return max(abs(log_mean), abs(self.moments.log_weight_sum) / self.n_obs) > 1e-13
+
+    @cached_property
+    def basis(self) -> Basis:
+        moments, level = self.moments, settings().level
+        gram, cross, _ = moments.products(centred=self.has_intercept)
+        system = gram.packed(), noise_levels(moments.table, self.has_intercept), moments.exponents
+        exact = (
+            moments.n_features <= _ALWAYS_EXACT_UP_TO
+            or not self.solution.condition <= _MAX_PLAIN_CONDITION
+        )
+        with serial_blas():
+            factor = Cholesky(*system, level, exact=exact)
+        kept, parts = factor.root()
+        root = Extended(parts)
+        explained = root.substitute(cross[0][kept])
+        if exact or not len(kept):
+            inverse = root.substitute(np.eye(len(kept))).T
+            slopes = root.substitute(explained, transposed=True)
+        else:
+            from scipy.linalg.lapack import dtrtri
+
+            with serial_blas():
+                inverse = Extended.of(dtrtri(root.hi, lower=True)[0])
+            slopes = Extended(factor.solve(cross.packed()))[0][kept]
+        return Basis(kept, inverse, slopes, explained.hi, factor.null_space()[0])
+
+    @cached_property
+    def loadings(self) -> Array:
+        """B, such that the coefficients are B times those of the fit in z. Intercept first."""
+        basis, first = self.basis, int(self.has_intercept)
+        loadings = np.zeros((first + self.moments.n_features, self.rank))
+        loadings[first + basis.kept, first:] = basis.inverse_root.hi.T
+        if self.has_intercept:
+            loadings[0, 0] = 1 / math.sqrt(self.weight_sum)
+            loadings[0, 1:] = -(basis.inverse_root @ self.centre[basis.kept]).hi
+        return loadings
+
+    @property
+    def identified(self) -> Array:
+        """Which coefficients are the same in every minimiser. Intercept first."""
+        slopes = np.ones(self.moments.n_features, bool)
+        slopes[list(self.solution.dependent)] = False
+        return np.r_[not self.solution.repeats_intercept, slopes] if self.has_intercept else slopes

@@ -1,0 +1,52 @@
+"""The standard error of the fitted value at new rows."""
+
+import math
+
+import numpy as np
+
+from fastlr._inference.analysis import EPSILON, Analysis
+from fastlr._inference.rows import blas_limit, block_ranges, dense_rows, make_whitener
+from fastlr._input.data import Query
+from fastlr._threads import parallel_map
+from fastlr._types import Array
+from fastlr.exceptions import RankWarning, _warn
+
+_OFF_DEPENDENCY = 1e-9  # in spreads of the columns; the rank rule allows training rows 1e-12
+
+
+def fitted_errors(analysis: Analysis, query: Query) -> Array:
+    """In the units of y. NaN where a dependent design does not determine the fitted value."""
+    n, p = query.X.shape
+    if analysis.df_residual <= 0:
+        return np.full(n, np.nan)
+    whitener, squares = make_whitener(analysis, training=False), np.empty(n)
+    dependent = len(analysis.basis.null_space) > 0
+
+    def read(rows: slice) -> int:
+        block = dense_rows(query.X, rows)
+        whitener.read(block, None, None, leverage=squares[rows])
+        if not dependent:
+            return 0
+        outside = _breaks_dependency(analysis, block)
+        squares[rows][outside] = np.nan
+        return int(outside.sum())
+
+    with blas_limit(whitener):
+        count = sum(parallel_map(read, [slice(*rows) for rows in block_ranges(n, p)]))
+    if count:
+        _warn(
+            f"{count:,} of {n:,} rows break a linear dependency that held among the columns of the "
+            "fit, so the data does not determine their predictions. Their limits are NaN.",
+            RankWarning,
+        )
+    return np.asarray(np.ldexp(analysis.sigma * np.sqrt(squares), analysis.units[-1]))
+
+
+def _breaks_dependency(analysis: Analysis, block: Array) -> Array:
+    null, centre = analysis.basis.null_space.T, analysis.centre.hi[:-1]
+    values = np.ldexp(block.astype(np.float64), -analysis.units[1:-1])
+    offsets = values - centre
+    spreads = analysis.norms[:-1] / math.sqrt(analysis.weight_sum)
+    slack = _OFF_DEPENDENCY * (spreads + np.abs(offsets))
+    slack += 16 * math.sqrt(len(centre)) * EPSILON * (np.abs(values) + np.abs(centre))
+    return np.asarray((np.abs(offsets @ null) > slack @ np.abs(null)).any(axis=1))

@@ -1,0 +1,189 @@
+"""The blocked pass over rows that leverage, residuals and robust errors share."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core.whiten import Whitener
+from fastlr._inference.analysis import Analysis
+from fastlr._input.data import TrainingData
+from fastlr._input.values import check_weights
+from fastlr._linear.extended import Extended
+from fastlr._threads import parallel_fold, row_ranges, serial_blas
+from fastlr._types import Array
+
+Result = TypeVar("Result")
+
+# 1 − leverage is the difference of numbers that are good to 1e-12 at worst.
+LEVERAGE_ONE = 1 - 1e-10
+
+_MAX_CANCELLATION = 1e4  # beyond it a sum is taken in double-double
+_NUMBERS_PER_TASK = 1 << 18
+_MAX_EXACT_WORK = 1 << 29  # products in a task, for the sake of Ctrl-C
+_MISMATCH = 1e-6
+
+
+def make_whitener(analysis: Analysis, *, training: bool) -> Whitener:
+    """For training rows, with their weights and targets, or else for new rows of weight 1."""
+    basis, units, rank = analysis.basis, analysis.units, analysis.rank
+    order = np.r_[0, 1 + basis.kept, len(units) - 1].astype(np.intp)
+    matrix = Extended.of(np.eye(len(order)))
+    matrix[1:-1, 1:-1] = basis.inverse_root
+    matrix[-1, 1:-1] = -basis.slopes
+    # The kernel takes off the high parts of the means, and the constant column the low parts.
+    matrix[1:, 0] = -(matrix[1:, 1:] @ analysis.centre.parts[1, order[1:] - 1])
+    matrix[0, 0] = 1 / math.sqrt(analysis.weight_sum)
+
+    terms = (np.abs(matrix.hi[1:, 1:]) * analysis.norms[order[1:] - 1]).sum(axis=1)
+    if (terms[:-1] > _MAX_CANCELLATION).any():
+        exact_from = 0
+    else:
+        exact_from = rank + (terms[-1] <= _MAX_CANCELLATION * math.sqrt(analysis.rss))
+    scale = np.ldexp(1.0, -units)
+    if not training:
+        scale[0] = 1
+    used = slice(0 if analysis.has_intercept else 1, None if training else -1)
+    origin = np.r_[0, analysis.centre.hi]
+    return Whitener(
+        matrix[used, used].packed(), order[used], rank, exact_from, scale, origin, settings().level
+    )
+
+
+def block_ranges(n_rows: int, n_features: int) -> list[tuple[int, int]]:
+    columns = n_features + 2
+    rows = min(max(256, _NUMBERS_PER_TASK // columns), _MAX_EXACT_WORK // columns**2)
+    return row_ranges(n_rows, max(16, rows // 16 * 16))
+
+
+def dense_rows(X: Any, rows: slice | Array) -> Array:
+    block = X[rows]
+    return block if isinstance(block, np.ndarray) else np.asarray(block.toarray())
+
+
+def blas_limit(whitener: Whitener) -> contextlib.AbstractContextManager[None]:
+    return serial_blas() if whitener.uses_blas else contextlib.nullcontext()
+
+
+class Survey(NamedTuple):
+    max_leverage: float
+    products: Array  # Σ s sᵀ over the scores, if it was asked for
+
+
+class TrainingRows:
+    """The rows that a fit is said to come from. `survey` checks that claim."""
+
+    def __init__(self, analysis: Analysis, data: TrainingData) -> None:
+        if data.y.size != data.n_rows:
+            raise ValueError(f"The fit has one target, but y has shape {data.y.shape}.")
+        self.analysis, self.data = analysis, data
+        self._check_counts()
+        self.whitener = make_whitener(analysis, training=True)
+
+    def survey(
+        self,
+        *,
+        leverage: Array | None = None,
+        residuals: Array | None = None,
+        products: bool = False,
+        power: int = 0,
+    ) -> Survey:
+        """Read every row, as `Whitener.read` does, and raise unless they give the fit's sums."""
+        rank = self.analysis.rank
+        totals, sums = np.zeros(3), np.zeros((rank, rank) if products else (0, 0))
+
+        def read(start: int, stop: int) -> tuple[float, float, float, Any]:
+            return self.whitener.read(
+                *self._block(slice(start, stop)),
+                leverage=None if leverage is None else leverage[start:stop],
+                residuals=None if residuals is None else residuals[start:stop],
+                products=products,
+                power=power,
+            )
+
+        def absorb(part: tuple[float, float, float, Any]) -> None:
+            totals[:2] += part[:2]
+            totals[2] = max(totals[2], part[2])
+            if products:
+                with np.errstate(all="ignore"):  # bad values and leverage 1 are reported later
+                    np.add(sums, part[3], out=sums)
+
+        with blas_limit(self.whitener):
+            parallel_fold(lambda rows: read(*rows), self._ranges(self.data.n_rows), absorb)
+        self._check_totals(*totals[:2])
+        return Survey(totals[2], np.where(np.tri(len(sums), dtype=bool), sums, sums.T))
+
+    def scores(self, rows: slice | Array, power: int = 0) -> Array:
+        """(rank, n): z e / (1 − leverage)^(power / 2), for a block of rows."""
+        X, y, weights = self._block(rows)
+        scores = np.empty((self.analysis.rank, len(y)))
+        self.whitener.read(X, y, weights, scores=scores, power=power)
+        return scores
+
+    def fold(
+        self, n_rows: int, task: Callable[[int, int], Result], absorb: Callable[[Result], object]
+    ) -> None:
+        """`parallel_fold` over ranges of rows, for tasks that call `scores` and BLAS."""
+        with serial_blas():
+            parallel_fold(lambda rows: task(*rows), self._ranges(n_rows), absorb)
+
+    def present(self) -> Array:
+        """The positions of the rows that have weight."""
+        weights = self.data.weights
+        return np.arange(self.data.n_rows) if weights is None else np.flatnonzero(weights)
+
+    def _ranges(self, n_rows: int) -> list[tuple[int, int]]:
+        return block_ranges(n_rows, self.data.X.shape[1])
+
+    def _block(self, rows: slice | Array) -> tuple[Array, Array, Array | None]:
+        data = self.data
+        weights = None if data.weights is None else data.weights[rows]
+        return dense_rows(data.X, rows), data.y[rows], weights
+
+    def _check_counts(self) -> None:
+        analysis, weights = self.analysis, self.data.weights
+        count, unit = self.data.n_rows, 2 * int(analysis.units[0])
+        if weights is not None:
+            check_weights(weights)
+            count = int(np.count_nonzero(weights))
+        if count != analysis.n_obs:
+            raise _not_fitted_data(
+                f"it has {count:,} rows of positive weight, and the fit had {analysis.n_obs:,}"
+            )
+        given = np.float64(count) if weights is None else weights
+        with np.errstate(over="ignore"):
+            total = (np.ldexp(given, -unit) if unit else given).sum()
+            if not abs(total - analysis.weight_sum) <= 1e-10 * analysis.weight_sum:
+                raise _not_fitted_data(
+                    f"its weights add up to {given.sum():.12g}, and those of the fit to "
+                    f"{np.ldexp(analysis.weight_sum, unit):.12g}"
+                )
+
+    def _check_totals(self, leverage: float, squares: float) -> None:
+        analysis, basis = self.analysis, self.analysis.basis
+        if not math.isfinite(leverage + squares) or len(basis.null_space):
+            self.data.check_values()  # the pass does not read columns that repeat others
+        if not abs(leverage - analysis.rank) <= _MISMATCH * analysis.rank:
+            raise _not_fitted_data(
+                f"its leverages add up to {leverage:.8g}, not to the rank, {analysis.rank}"
+            )
+        # Dependent columns may differ by noise, which dropping one of them moves to the residuals.
+        terms = (np.abs(basis.slopes.hi) * analysis.raw_norms[basis.kept]).sum()
+        found, expected = math.sqrt(squares), math.sqrt(analysis.rss)
+        allowed = _MISMATCH * expected + 1e4 * analysis.resolution + 64 * analysis.rounding
+        allowed += 1e-11 * terms * bool(len(basis.null_space))
+        if not abs(found - expected) <= allowed:
+            raise _not_fitted_data(
+                f"its residuals have norm {analysis.in_residual_units(found):.8g}, and those of "
+                f"the fit {analysis.in_residual_units(expected):.8g}"
+            )
+
+
+def _not_fitted_data(reason: str) -> ValueError:
+    return ValueError(
+        f"This is not the data that the model was fitted on: {reason}. Pass the X, y and "
+        "sample_weight of the fit; after partial_fit or merge, all of their rows."
+    )

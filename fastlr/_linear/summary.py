@@ -1,0 +1,133 @@
+"""The table of a least-squares fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlr._inference.tables import Page
+from fastlr._types import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """Estimates with their errors and tests, as `LinearRegression.summary` returns them.
+
+    The conventions are those of R's ``lm``. What is undefined is NaN, and the printed table ends
+    with a note that says why. In a notebook the table is HTML.
+
+    Attributes
+    ----------
+    names : list of str
+        "intercept", if the model has one, then the columns. The arrays are in this order.
+    coefficients, std_errors, t_values, p_values : ndarray of shape (d,)
+        The p values are two-sided, from Student's t.
+    conf_int : ndarray of shape (d, 2)
+    covariance : ndarray of shape (d, d)
+    sigma, sigma_mle : float
+        √(RSS / df_residual) and √(RSS / n_obs).
+    r_squared, adj_r_squared : float
+        About the weighted mean of y, or about zero without an intercept.
+    f_statistic, f_p_value : float
+        The test that every slope is zero, with the chosen covariance.
+    log_likelihood, aic, bic : float
+        Gaussian. AIC and BIC count σ as a parameter.
+    n_obs, df_residual : int
+        Rows of positive weight, and that number less the independent coefficients.
+
+    Examples
+    --------
+    >>> import fastlr
+    >>> summary = fastlr.LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 4, 8]).summary()
+    >>> summary.names, summary.std_errors.round(3)
+    (['intercept', 'x0'], array([0.794, 0.424]))
+    """
+
+    names: list[str]
+    coefficients: Array
+    std_errors: Array
+    t_values: Array
+    p_values: Array
+    conf_int: Array
+    covariance: Array
+    sigma: float
+    sigma_mle: float
+    r_squared: float
+    adj_r_squared: float
+    f_statistic: float
+    f_p_value: float
+    log_likelihood: float
+    aic: float
+    bic: float
+    n_obs: int
+    df_residual: int
+    _title: str
+    _errors: str
+    _level: float
+    _f_dof: tuple[int, int]
+    _notes: tuple[str, ...]
+
+    def to_frame(self) -> Any:
+        """Return the coefficient table as a pandas frame, indexed by `names`.
+
+        Examples
+        --------
+        >>> import fastlr
+        >>> summary = fastlr.LinearRegression().fit([[0], [1], [2]], [1, 3, 4]).summary()
+        >>> list(summary.to_frame())
+        ['coefficient', 'std_error', 't_value', 'p_value', 'lower', 'upper']
+        """
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_frame needs pandas, which is not installed.") from error
+        columns = ["coefficient", "std_error", "t_value", "p_value", "lower", "upper"]
+        return pandas.DataFrame(self._table(), index=self.names, columns=columns)
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()
+
+    def _table(self) -> Array:
+        return np.column_stack(
+            [self.coefficients, self.std_errors, self.t_values, self.p_values, self.conf_int]
+        )
+
+    def _page(self) -> Page:
+        tails = [f"{50 + side * 50 * self._level:.10g}%" for side in (-1, 1)]
+        rows = [
+            [name, *map(_number, row[:2]), _number(row[2], 4), _p_value(row[3])]
+            + [_number(limit) for limit in row[4:]]
+            for name, row in zip(self.names, self._table().tolist(), strict=True)
+        ]
+        facts = [
+            ("Rows", f"{self.n_obs:,}"),
+            ("Residual df", f"{self.df_residual:,}"),
+            ("Sigma", _number(self.sigma)),
+            ("R-squared", _number(self.r_squared)),
+            ("Adj. R-squared", _number(self.adj_r_squared)),
+            ("F({}, {})".format(*self._f_dof), _number(self.f_statistic)),
+            ("p of F", _p_value(self.f_p_value)),
+            ("Log-likelihood", _criterion(self.log_likelihood)),
+            ("AIC", _criterion(self.aic)),
+            ("BIC", _criterion(self.bic)),
+        ]
+        title = f"{self._title} (standard errors: {self._errors})"
+        return Page(
+            title, ["", "estimate", "std error", "t", "p", *tails], rows, facts, self._notes
+        )
+
+
+def _number(value: float, digits: int = 6) -> str:
+    return f"{value:#.{digits}g}".rstrip(".").replace("nan", "NaN")
+
+
+def _p_value(value: float) -> str:
+    return "<1e-300" if value < 1e-300 else _number(value, 3)
+
+
+def _criterion(value: float) -> str:
+    """Only differences between these matter, so they keep their decimals however large."""
+    return f"{value:.2f}".replace("nan", "NaN")
