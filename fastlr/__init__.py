@@ -10,6 +10,7 @@ except ImportError as _error:
 
 from fastlr._config import build_info, config
 from fastlr._linear.linear_regression import LinearRegression
+from fastlr._linear.summary import Summary
 from fastlr._version import __version__ as __version__
 from fastlr.exceptions import (
     ConvergenceWarning,
@@ -26,6 +27,7 @@ __all__ = [
     "NotFittedError",
     "RankWarning",
     "SparseDataWarning",
+    "Summary",
     "build_info",
     "config",
 ]
