@@ -7,6 +7,10 @@ ctypedef struct Estimates:
     double* rss  # (k,), in the units of the table
     bint representable  # false if a coefficient that matters overflowed or underflowed
 
+cdef void find_noise(
+    const Table* table, bint fit_intercept, double epsilon, double* noise
+) noexcept nogil
+cdef bint repeats_intercept(const Table* table, const Factor* factor) noexcept nogil
 cdef Py_ssize_t least_squares_space(Py_ssize_t p, Py_ssize_t k, bint fit_intercept) noexcept nogil
 cdef int solve_table(
     const Table* table, const int* exponents, bint fit_intercept, bint plain_only, double* space,
