@@ -1,0 +1,125 @@
+"""learning_rate="auto": descent in standardised coordinates, with no step size to choose.
+
+An epoch proposes a direction: the gradient, or the way that a pass of variance-reduced small
+batches takes. L is quadratic, so one more pass gives the best momentum from the last few
+directions and the best step, as in flexible conjugate gradients. The loss can therefore only fall.
+"""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from fastlr._core.shuffle import sample_rows
+from fastlr._descent.objective import EPSILON, Objective, Problem, reference_norm
+from fastlr._descent.penalty import dot, norm
+from fastlr._descent.run import Outcome, Plan
+from fastlr._descent.steps import best_multiple, cooling_epoch, largest_curvature, noise_curvature
+from fastlr._types import Array
+
+_REMEMBERED_DIRECTIONS = 8
+_FLAT = 16 * EPSILON  # a curvature below this is rounding: the Hessian's diagonal is 1
+
+
+def descend_automatically(problem: Problem, plan: Plan) -> Outcome:
+    objective, spread = problem.standardised()
+    z = objective.own_parameters(None)
+    loss, gradient = objective.evaluate(z)
+    reference = reference_norm(gradient)
+    if plan.start is not None:
+        warm = objective.own_parameters(plan.start)
+        warm_loss, warm_gradient = objective.evaluate(warm)
+        if warm_loss <= loss:  # else the earlier fit, of other data, would only cost digits
+            z, loss, gradient = warm, warm_loss, warm_gradient
+
+    def is_small(gradient: Array) -> bool:
+        return norm(gradient) <= max((plan.tol or 0) * reference, objective.gradient_noise(z))
+
+    batches = None if plan.batch_size == problem.rows.count else _Batches(objective, plan)
+    momentum = _Momentum()
+    losses: list[float] = []
+    settled = is_small(gradient)
+    for epoch in range(plan.history.epochs, plan.history.epochs + plan.epochs):
+        losses.append(objective.raw_loss(loss))
+        if not settled:
+            direction = -gradient if batches is None else batches.propose(gradient, epoch)
+            product = objective.hessian_times(direction)
+            if batches is not None:
+                batches.learn(best_multiple(gradient, direction, product))
+            if (step := momentum.step(gradient, direction, product)) is not None:
+                loss += dot(gradient, step[0]) / 2
+                z, gradient = z + step[0], gradient + step[1]
+            if is_small(gradient) or len(losses) == plan.epochs:
+                # The updated gradient drifts from the true one, which alone decides.
+                loss, gradient = objective.evaluate(z)
+                settled = is_small(gradient)
+                momentum = _Momentum()
+        plan.advance(loss=losses[-1])
+        if settled and plan.tol is not None:
+            break
+    distance = float(np.divide(norm(gradient), reference))
+    converged = settled and plan.tol is not None
+    return Outcome(objective.raw_parameters(z), losses, converged, distance, spread)
+
+
+class _Momentum:
+    """Adds earlier directions to a new one, so that a step along it undoes none of their gains."""
+
+    def __init__(self) -> None:
+        self.earlier: deque[tuple[Array, Array, float]] = deque(maxlen=_REMEMBERED_DIRECTIONS)
+
+    def step(self, gradient: Array, direction: Array, product: Array) -> tuple[Array, Array] | None:
+        """The changes of z and of the gradient. `product` is the Hessian times `direction`."""
+        length, joint, joint_product = norm(direction), direction, product
+        for old, old_product, curvature in self.earlier:
+            overlap = dot(joint, old_product) / curvature
+            joint, joint_product = joint - overlap * old, joint_product - overlap * old_product
+        curvature = dot(joint, joint_product)
+        if not _FLAT * norm(joint) * max(length, norm(joint)) < curvature < np.inf:
+            if not self.earlier:
+                return None
+            self.earlier.clear()
+            return self.step(gradient, direction, product)
+        self.earlier.append((joint, joint_product, curvature))
+        multiple = best_multiple(gradient, joint, joint_product)
+        return multiple * joint, multiple * joint_product
+
+
+class _Batches:
+    """Epochs of SVRG (Johnson and Zhang): a batch only corrects the full gradient of the start.
+
+    Rows are drawn in proportion to w ‖x‖² and weighted back, so that each has the same curvature,
+    and an outlying or heavy row does not force small steps on all the others.
+    """
+
+    def __init__(self, objective: Objective, plan: Plan) -> None:
+        rows = objective.rows
+        norms = rows.squared_norms()
+        trace = float(norms.sum()) / rows.count
+        self.shares = norms / (trace or 1)
+        weights = np.zeros(len(norms))
+        given = 1.0 if rows.weights is None else rows.weights
+        np.divide(given, self.shares, out=weights, where=self.shares > np.finfo(float).tiny)
+        self.rows = replace(rows.without_targets(), weights=weights)
+        self.penalty, self.batch_size = objective.penalty, plan.batch_size
+        # In their given order, sorted rows would lead every epoch astray in the same way.
+        self.seed = plan.seed if plan.shuffle else 0
+        self.order = rows.new_order()
+        noise = noise_curvature(trace, plan.batch_size)
+        self.rate = 1 / (largest_curvature(objective, trace, noise) + noise or 1)
+        self.safe_rate = 1 / (trace + self.penalty.curvature_bound() + noise or 1)
+
+    def propose(self, gradient: Array, epoch: int) -> Array:
+        if not self.shares.any():  # there is only the penalty
+            return -gradient
+        sample_rows(self.shares, self.order, self.rows.count, self.seed, epoch)
+        direction = np.zeros(len(gradient))
+        diagonal, _, coupling = self.penalty.step_terms
+        terms = (diagonal, gradient, coupling)
+        cooling_epoch(self.rows, direction, self.order, self.batch_size, self.rate, terms)
+        return direction
+
+    def learn(self, best_multiple: float) -> None:
+        """An epoch that went far beyond the minimum shows that the curvature was underrated."""
+        if not best_multiple > 0.25:
+            self.rate = max(self.rate / 2, self.safe_rate)

@@ -1,0 +1,87 @@
+"""Telling a diverging descent from a noisy one, with few extra passes over the data."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fastlr._descent.objective import Objective, Problem
+from fastlr._descent.penalty import dot
+from fastlr._descent.run import Plan
+from fastlr._types import Array
+from fastlr.exceptions import DivergenceError
+
+# As multiples of the loss at θ = 0. Small batches leave noise that may exceed that loss a little,
+# and one outlying row can throw them far out for a while.
+_SUSPICIOUS, _USELESS, _HOPELESS = 2.0, 10.0, 1e6
+_ROUNDING = 1e-9
+
+
+class Watch:
+    """Raises DivergenceError for the losses that a stable learning rate cannot produce."""
+
+    def __init__(self, problem: Problem, objective: Objective, plan: Plan) -> None:
+        self.problem, self.objective, self.plan = problem, objective, plan
+        # Every step then descends the same L, so a stable one never raises it.
+        self.is_monotone = plan.batch_size == objective.rows.count and not plan.is_stream
+        self.first: float | None = None
+        self.latest = math.inf
+
+    @cached_property
+    def zero_model_loss(self) -> float:
+        rows, target = self.objective.rows, self.objective.penalty.target
+        y = rows.of_present(rows.y) * rows.y_scale
+        weighted = y if rows.weights is None else y * rows.of_present(rows.weights)
+        loss = (dot(weighted, y) / rows.count + dot(target, target)) / 2
+        if not self.plan.is_stream:
+            return loss
+        earlier = self.plan.history.zero_model_error * rows.y_scale
+        return max(loss, earlier * earlier)
+
+    @cached_property
+    def starting_loss(self) -> float:
+        if self.plan.start is None:
+            return self.zero_model_loss
+        return self.objective.evaluate(self.objective.own_parameters(self.plan.start))[0]
+
+    def check(self, loss: float, epoch: int, *, is_last: bool = False) -> None:
+        """Judge the exact loss after `epoch` epochs of this call."""
+        if self.is_monotone:
+            self.first = loss if self.first is None else self.first
+            # A decaying rate may be unstable at first, and still make up for it.
+            bound = self.latest if self.plan.decay == 0 else self.first if is_last else math.inf
+            diverged = loss > bound and loss - bound > _ROUNDING * (bound + self.zero_model_loss)
+            self.latest = loss
+        else:
+            factor = _USELESS if is_last else _HOPELESS if self.plan.decay == 0 else math.inf
+            diverged = loss > factor * self.zero_model_loss and loss > self.starting_loss
+        if diverged or not math.isfinite(loss):
+            raise self._error(epoch)
+
+    def check_running(self, loss: float, z: Array, epoch: int) -> None:
+        """Judge the mean loss met during an epoch, which ended at z."""
+        if not math.isfinite(loss):
+            raise self._error(epoch)
+        if loss > _HOPELESS * self.zero_model_loss:
+            self.check(self.objective.evaluate(z)[0], epoch)
+
+    def looks_calm(self, *estimates: float) -> bool:
+        return all(loss <= _SUSPICIOUS * self.zero_model_loss for loss in estimates)
+
+    def _error(self, epoch: int) -> Exception:
+        self.problem.data.check_values()  # NaN in the data looks the same
+        advice = 'learning_rate="auto", which needs no tuning'
+        if rate := self._stable_rate():
+            advice = f"learning_rate={rate:.2g} or less, which is stable on these rows, or {advice}"
+        return DivergenceError(
+            f"Gradient descent diverged in epoch {self.plan.history.epochs + max(epoch, 1)} with "
+            f"learning_rate={self.plan.learning_rate:g}. Use {advice}."
+        )
+
+    def _stable_rate(self) -> float:
+        """The inverse of a bound on the curvature of every possible batch."""
+        rows, size = self.objective.rows, self.plan.batch_size
+        smallest = rows.count % size or size
+        norms = np.partition(rows.of_present(rows.squared_norms()), -smallest)[-smallest:]
+        curvature = norms.mean() + self.objective.penalty.curvature_bound()
+        return float(1 / curvature) if 0 < curvature < math.inf else 0.0
