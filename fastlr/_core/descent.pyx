@@ -11,6 +11,7 @@ from fastlr._core.descent_shared cimport Csr, add_coupling, allow_interrupt, vie
 cdef extern from "simd/descent.h" nogil:
     ctypedef struct DenseRows:
         Matrix X, y
+        const double* ordered_y
         const double* weights
         const double* shift
         const double* scale
@@ -24,7 +25,7 @@ cdef extern from "simd/descent.h" nogil:
     ) noexcept
     double add_listed(
         int level, const DenseRows* rows, const Py_ssize_t* order, Py_ssize_t n,
-        const double* theta, double* gradient
+        double* theta, double* gradient
     ) noexcept
     void take_step(
         int level, Py_ssize_t width, double rate, Py_ssize_t n, const double* diagonal,
@@ -117,6 +118,7 @@ def descend(
     cdef double* shrink = space.vector(diagonal)
     cdef double* constant = space.vector(pull)
     cdef const Py_ssize_t* listed = <Py_ssize_t*>data_of(order)
+    cdef const double* targets = <double*>data_of(rows.ordered_y)
     cdef Csr A
     view_csr(coupling, &A)
     cdef bint pulled = diagonal is not None or pull is not None
@@ -126,6 +128,7 @@ def descend(
     with nogil:
         while start < stop and batch_size == 1 and A.rows == 0:
             n = min(run, stop - start)
+            space.rows.ordered_y = targets + start if targets else NULL
             squares += step_by_rows(
                 space.level, &space.rows, listed + start, n, rate, pulled, shrink, constant, point
             )
@@ -136,6 +139,7 @@ def descend(
             end = start + size
             while start < end:
                 n = min(run, end - start)
+                space.rows.ordered_y = targets + start if targets else NULL
                 squares += add_listed(space.level, &space.rows, listed + start, n, point, gradient)
                 start += n
                 allow_interrupt(&unchecked, n * cost)

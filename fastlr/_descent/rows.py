@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Rows:
     scale: Array | None = None
     y_shift: float = 0.0
     y_scale: float = 1.0
+    ordered_y: Array | None = None  # y[order], which saves a dense epoch a scattered read a row
 
     @property
     def count(self) -> int:
@@ -115,4 +117,4 @@ def _cut(X: Any) -> list[tuple[int, int]]:
         return row_ranges(m, -(-m // tasks))
     done = X.indptr + np.arange(m + 1)
     edges = np.unique(np.searchsorted(done, np.linspace(0, work, tasks + 1))).tolist()
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(edges))

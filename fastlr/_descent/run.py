@@ -2,10 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from fastlr._core.shuffle import shuffle_rows
-from fastlr._descent.rows import Rows
 from fastlr._descent.spread import Spread
 from fastlr._pickling import storable
 from fastlr._progress import Advance
@@ -38,13 +34,6 @@ class Plan:
     start: Array | None  # the raw parameters, the intercept first
     history: History
     advance: Advance
-
-    def arrange(self, rows: Rows, order: Array, epoch: int) -> None:
-        """Put each present row into `order`, once."""
-        if self.shuffle:
-            shuffle_rows(rows.present, order, rows.count, self.seed, epoch)
-        else:
-            order[: rows.count] = np.arange(rows.count) if rows.present is None else rows.present
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._descent.objective import Objective, Problem
+from fastlr._descent.orders import arrange
 from fastlr._descent.penalty import dot
 from fastlr._descent.run import Outcome, Plan
 from fastlr._descent.steps import best_multiple, cooling_epoch, largest_curvature, noise_curvature
@@ -51,6 +52,6 @@ def _epoch_from(z: Array, objective: Objective, plan: Plan, noise: float) -> Arr
     held_back = np.maximum(norms * (rate / plan.batch_size), 1)
     rows = replace(rows, weights=(1 if rows.weights is None else rows.weights) / held_back)
     order, z = rows.new_order(), z.copy()
-    plan.arrange(rows, order, plan.history.epochs)
+    arrange(rows, order, plan, plan.history.epochs)
     cooling_epoch(rows, z, order, plan.batch_size, rate, objective.penalty.step_terms)
     return z

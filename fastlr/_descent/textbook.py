@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlr._descent.divergence import Watch
 from fastlr._descent.objective import Objective, Problem, reference_norm
+from fastlr._descent.orders import EpochOrders
 from fastlr._descent.penalty import norm
 from fastlr._descent.run import Outcome, Plan
 from fastlr._types import Array
@@ -20,7 +21,8 @@ def descend_by_the_book(problem: Problem, plan: Plan) -> Outcome:
         objective, plan, watch
     )
     tolerance = None if plan.tol is None else _Tolerance(problem, objective, plan.tol)
-    losses, converged, distance = [], False, math.nan
+    losses: list[float] = []
+    converged, distance = False, math.nan
     assert plan.learning_rate is not None
     while len(losses) < plan.epochs and not converged:
         rate = plan.learning_rate / (1 + plan.decay * (plan.history.epochs + len(losses)))
@@ -79,14 +81,12 @@ class _WholeBatch(_Stepper):
 class _SmallBatches(_Stepper):
     def __init__(self, objective: Objective, plan: Plan, watch: Watch) -> None:
         super().__init__(objective, plan, watch)
-        self.order = objective.rows.new_order()
+        self.orders = EpochOrders(objective.rows, plan)
         self.running_loss = math.nan
 
     def run_epoch(self, rate: float) -> float:
-        if self.plan.shuffle or self.epochs == 0:
-            epoch = self.plan.history.epochs + self.epochs
-            self.plan.arrange(self.objective.rows, self.order, epoch)
-        self.running_loss, self.known = self._visit(0, rate), None
+        self.running_loss = self.orders.run_next(lambda: self._visit(0, rate))
+        self.known = None
         self.epochs += 1
         self.watch.check_running(self.running_loss, self.z, self.epochs)
         return self.running_loss
@@ -100,9 +100,9 @@ class _SmallBatches(_Stepper):
         return self.watch.looks_calm(self.running_loss, self._visit(start, 0.0))
 
     def _visit(self, start: int, rate: float) -> float:
-        rows, penalty, size = self.objective.rows, self.objective.penalty, self.plan.batch_size
+        rows, penalty, size = self.orders.rows, self.objective.penalty, self.plan.batch_size
         squares = rows.kernels.descend(
-            rows, self.z, self.order, start, rows.count, size, rate, *penalty.step_terms
+            rows, self.z, self.orders.order, start, rows.count, size, rate, *penalty.step_terms
         )
         return squares / (2 * (rows.count - start)) + penalty.loss_and_gradient(self.z)[0]
 

@@ -6,6 +6,7 @@
 
 typedef struct {
     Matrix X, y;
+    const double *ordered_y;     /* y of the rows that a step is given, in their order, or null */
     const double *weights;       /* or null */
     const double *shift, *scale; /* a row is read as (x - shift) * scale; null for raw rows */
     double one;                  /* the intercept's column */
@@ -15,16 +16,21 @@ typedef struct {
 
 enum {
     ROWS_AHEAD = 16,       /* how early a shuffled row is asked for... */
-    LONG_ROWS_AHEAD = 6,   /* ...and one that is longer than LONG_ROW_BYTES */
-    LONG_ROW_BYTES = 256,
+    LONG_ROWS_AHEAD = 6,   /* ...and one that is longer than LONG_ROW_LINES */
+    LONG_ROW_LINES = 4,
+    SHORT_ROW_VECTORS = 4,
     ORDER_PADDING = 32,    /* entries after an order, so that looking ahead needs no test */
     MOST_PREFETCHES = 64,  /* for one row; the hardware follows a longer one by itself */
-    BYTES_AHEAD = 2048,    /* in a pass over consecutive rows */
+    COLUMNS_AT_ONCE = MAX_LANES, /* which the padding of the slopes allows */
     COLUMN_BLOCK_ROWS = 1024,
     COLUMN_BLOCK_NUMBERS = 32768 /* read twice, so it must stay in the second-level cache */
 };
 
+enum { ADD_UP, STEP, PULLED_STEP };
+
 #define FASTLR_KERNELS "descent_kernels.h"
+#include "each_level.h"
+#define FASTLR_KERNELS "descent_step_kernels.h"
 #include "each_level.h"
 #define add_range(level, ...) AT_LEVEL(add_range, level)(__VA_ARGS__)
 #define add_listed(level, ...) AT_LEVEL(add_listed, level)(__VA_ARGS__)

@@ -1,5 +1,5 @@
-/* Gradients and steps of least squares over dense rows. With r the residual of a row x, the
- * kernels add up w r x, and return the sum of w r². */
+/* Passes over consecutive dense rows. With r the residual of a row x, the
+ * gradient kernels add up w r x, and return the sum of w r². */
 
 /* What is the same for every row. The last vector of a row may reach into whatever follows it. */
 typedef struct {
@@ -8,12 +8,11 @@ typedef struct {
     vmask inside;   /* its lanes that belong to the row */
     ptrdiff_t width;
     uintptr_t loadable_below; /* rows from here on cannot be read as vectors where they lie */
-    ptrdiff_t ahead, prefetch_step, prefetches;
 } LEVEL(Reader);
 
 INLINE LEVEL(Reader) LEVEL(reader_of)(const DenseRows *rows) {
     const Matrix *X = &rows->X;
-    const ptrdiff_t p = X->columns, size = X->is_float32 ? 4 : 8;
+    const ptrdiff_t p = X->columns;
     LEVEL(Reader) reader;
     reader.rows = *rows;
     reader.last = round_up(p, LANES) - LANES;
@@ -22,23 +21,10 @@ INLINE LEVEL(Reader) LEVEL(reader_of)(const DenseRows *rows) {
     for (int l = 0; l < LANES; l++) lane[l] = (double)(reader.last + l);
     reader.inside = V_WHERE(v_load(lane) < v_set((double)p));
     const char *highest = matrix_address(X, X->row_stride > 0 ? X->rows - 1 : 0, 0);
-    const int adjacent = X->column_stride == size;
-    reader.loadable_below =
-        adjacent && size == 8 ? (uintptr_t)highest + 1 - 8 * (reader.last + LANES - p) : 0;
-    reader.prefetch_step = adjacent ? 64 : X->column_stride;
-    reader.prefetches = adjacent ? (p * size + 63) / 64 : p - 1;
-    reader.ahead = reader.prefetches * 64 > LONG_ROW_BYTES ? LONG_ROWS_AHEAD : ROWS_AHEAD;
-    if (reader.prefetches > MOST_PREFETCHES) reader.prefetches = MOST_PREFETCHES;
+    reader.loadable_below = 0;
+    if (X->column_stride == 8 && !X->is_float32)
+        reader.loadable_below = (uintptr_t)highest + 1 - 8 * (reader.last + LANES - p);
     return reader;
-}
-
-INLINE void LEVEL(prefetch_row)(const LEVEL(Reader) *reader, ptrdiff_t i) {
-    const DenseRows *rows = &reader->rows;
-    const char *row = matrix_address(&rows->X, i, 0);
-    for (ptrdiff_t k = 0; k < reader->prefetches; k++) PREFETCH(row + k * reader->prefetch_step);
-    PREFETCH(matrix_address(&rows->X, i, rows->X.columns - 1));
-    PREFETCH(matrix_address(&rows->y, i, 0));
-    if (rows->weights) PREFETCH(rows->weights + i);
 }
 
 KERNEL void LEVEL(gather_row)(const char *row, ptrdiff_t p, ptrdiff_t stride, int is_float32,
@@ -73,7 +59,9 @@ INLINE double LEVEL(target_at)(const DenseRows *rows, ptrdiff_t i) {
     return *(const double *)matrix_address(&rows->y, i, 0);
 }
 
-/* Adds LANES rows to the slopes' gradient, and their w r and w r² to totals[0] and totals[1]. */
+/* Adds LANES rows to the slopes' gradient, and their w r and w r² to totals[0] and totals[1].
+ * Callers take the rows from far-apart parts of their range: memory feeds several streams much
+ * faster than one, which no prefetch instruction makes up for. */
 INLINE void LEVEL(add_group)(const LEVEL(Reader) *reader, const double *const *x, vec y, vec w,
                              const double *theta, double *gradient, vec *totals) {
     const DenseRows *rows = &reader->rows;
@@ -105,25 +93,21 @@ INLINE void LEVEL(add_group)(const LEVEL(Reader) *reader, const double *const *x
     }
 }
 
-/* Rows order[start:stop], or start:stop if there is no order, of any layout and weight. */
-INLINE double LEVEL(add_any)(const DenseRows *rows, const ptrdiff_t *order, ptrdiff_t start,
-                             ptrdiff_t stop, const double *theta, double *gradient) {
+/* Rows of any layout and weight. */
+INLINE double LEVEL(add_any)(const DenseRows *rows, ptrdiff_t start, ptrdiff_t stop,
+                             const double *theta, double *gradient) {
     const LEVEL(Reader) reader = LEVEL(reader_of)(rows);
     vec totals[2] = {v_set(0), v_set(0)};
-    for (ptrdiff_t k = start; k < stop; k += LANES) {
+    const ptrdiff_t part = (stop - start + LANES - 1) / LANES;
+    for (ptrdiff_t first = start; first < start + part; first++) {
         const double *x[LANES];
         double y[LANES], w[LANES];
         UNROLL for (int l = 0; l < LANES; l++) {
-            x[l] = rows->scratch + MAX_LANES * reader.width;
-            y[l] = reader.rows.y_shift;
-            w[l] = 0;
-            if (k + l >= stop) continue;
-            const ptrdiff_t i = order ? order[k + l] : k + l;
-            if (order) LEVEL(prefetch_row)(&reader, order[k + l + reader.ahead]);
-            w[l] = reader.rows.weights ? reader.rows.weights[i] : 1;
-            if (w[l] == 0) continue;
-            x[l] = LEVEL(read_row)(&reader, i, l);
-            y[l] = LEVEL(target_at)(&reader.rows, i);
+            const ptrdiff_t i = first + l * part;
+            w[l] = i >= stop ? 0 : reader.rows.weights ? reader.rows.weights[i] : 1;
+            y[l] = w[l] == 0 ? reader.rows.y_shift : LEVEL(target_at)(&reader.rows, i);
+            x[l] = w[l] == 0 ? reader.rows.scratch + MAX_LANES * reader.width
+                             : LEVEL(read_row)(&reader, i, l);
         }
         LEVEL(add_group)(&reader, x, v_load(y), v_load(w), theta, gradient, totals);
     }
@@ -131,38 +115,49 @@ INLINE double LEVEL(add_any)(const DenseRows *rows, const ptrdiff_t *order, ptrd
     return v_sum(totals[1]);
 }
 
-KERNEL double LEVEL(add_listed)(const DenseRows *rows, const ptrdiff_t *order, ptrdiff_t n,
-                                const double *theta, double *gradient) {
-    return LEVEL(add_any)(rows, order, 0, n, theta, gradient);
-}
-
 /* Whole groups of raw float64 rows in ascending memory, none of them at its end or absent. */
 INLINE double LEVEL(add_in_place)(const DenseRows *rows, ptrdiff_t last, ptrdiff_t start,
                                   ptrdiff_t stop, const double *theta, double *gradient) {
     LEVEL(Reader) reader = LEVEL(reader_of)(rows);
     reader.last = last; /* a constant for short rows, so that their loops unroll */
-    const ptrdiff_t stride = rows->X.row_stride;
+    const ptrdiff_t part = (stop - start) / LANES;
     vec totals[2] = {v_set(0), v_set(0)};
-    for (ptrdiff_t i = start; i < stop; i += LANES) {
-        const char *first = matrix_address(&reader.rows.X, i, 0);
+    for (ptrdiff_t first = start; first < start + part; first++) {
         const double *x[LANES];
-        double y[LANES];
+        double y[LANES], w[LANES];
         UNROLL for (int l = 0; l < LANES; l++) {
-            x[l] = (const double *)(first + l * stride);
-            y[l] = LEVEL(target_at)(&reader.rows, i + l);
+            const ptrdiff_t i = first + l * part;
+            x[l] = (const double *)matrix_address(&reader.rows.X, i, 0);
+            y[l] = LEVEL(target_at)(&reader.rows, i);
+            w[l] = reader.rows.weights ? reader.rows.weights[i] : 1;
         }
-        for (ptrdiff_t byte = 0; byte < 8 * LANES * (last + LANES); byte += 64)
-            PREFETCH(first + LANES * stride + BYTES_AHEAD + byte);
-        const vec w = reader.rows.weights ? v_load(reader.rows.weights + i) : v_set(1);
-        LEVEL(add_group)(&reader, x, v_load(y), w, theta, gradient, totals);
+        LEVEL(add_group)(&reader, x, v_load(y), v_load(w), theta, gradient, totals);
     }
     gradient[0] += v_sum(totals[0]) * rows->one;
     return v_sum(totals[1]);
 }
 
-INLINE vec LEVEL(column_lanes)(const char *column, ptrdiff_t i, int is_float32) {
-    return is_float32 ? v_load_floats((const float *)column + i)
-                      : v_load((const double *)column + i);
+/* COLUMNS_AT_ONCE contiguous columns. Beyond the end of X, the last one stands in. */
+typedef struct {
+    const char *address[COLUMNS_AT_ONCE];
+    double shift[COLUMNS_AT_ONCE], scale[COLUMNS_AT_ONCE];
+} LEVEL(Columns);
+
+INLINE LEVEL(Columns) LEVEL(columns_at)(const DenseRows *rows, ptrdiff_t row, ptrdiff_t first) {
+    LEVEL(Columns) columns;
+    UNROLL for (int c = 0; c < COLUMNS_AT_ONCE; c++) {
+        const ptrdiff_t j = first + c < rows->X.columns ? first + c : rows->X.columns - 1;
+        columns.address[c] = matrix_address(&rows->X, row, j);
+        columns.shift[c] = rows->scale ? rows->shift[j] : 0;
+        columns.scale[c] = j < first + c ? 0 : rows->scale ? rows->scale[j] : 1;
+    }
+    return columns;
+}
+
+INLINE vec LEVEL(shifted_lanes)(const LEVEL(Columns) *columns, int c, ptrdiff_t i, int is_float32) {
+    const vec x = is_float32 ? v_load_floats((const float *)columns->address[c] + i)
+                             : v_load((const double *)columns->address[c] + i);
+    return x - v_set(columns->shift[c]);
 }
 
 /* n rows, a multiple of LANES, of an array whose columns are contiguous. */
@@ -174,13 +169,16 @@ INLINE double LEVEL(add_by_columns)(const DenseRows *rows, int is_float32, ptrdi
         r[i] = theta[0] * rows->one
                - (LEVEL(target_at)(rows, start + i) - rows->y_shift) * rows->y_scale;
     }
-    for (ptrdiff_t j = 0; j < rows->X.columns; j++) {
-        const char *column = matrix_address(&rows->X, start, j);
-        const vec shift = v_set(rows->scale ? rows->shift[j] : 0);
-        const vec slope = v_set(theta[1 + j] * (rows->scale ? rows->scale[j] : 1));
+    for (ptrdiff_t j = 0; j < rows->X.columns; j += COLUMNS_AT_ONCE) {
+        const LEVEL(Columns) columns = LEVEL(columns_at)(rows, start, j);
+        vec slope[COLUMNS_AT_ONCE];
+        UNROLL for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+            slope[c] = v_set(theta[1 + j + c] * columns.scale[c]);
         for (ptrdiff_t i = 0; i < n; i += LANES) {
-            const vec x = LEVEL(column_lanes)(column, i, is_float32) - shift;
-            v_store(r + i, v_fma(x, slope, v_load(r + i)));
+            vec total = v_load(r + i);
+            UNROLL for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+                total = v_fma(LEVEL(shifted_lanes)(&columns, c, i, is_float32), slope[c], total);
+            v_store(r + i, total);
         }
     }
     for (ptrdiff_t i = 0; i < n; i++) {
@@ -190,15 +188,18 @@ INLINE double LEVEL(add_by_columns)(const DenseRows *rows, int is_float32, ptrdi
         squares += r[i] * residual;
     }
     gradient[0] += sum * rows->one;
-    for (ptrdiff_t j = 0; j < rows->X.columns; j++) {
-        const char *column = matrix_address(&rows->X, start, j);
-        const vec shift = v_set(rows->scale ? rows->shift[j] : 0);
-        vec g = v_set(0);
+    for (ptrdiff_t j = 0; j < rows->X.columns; j += COLUMNS_AT_ONCE) {
+        const LEVEL(Columns) columns = LEVEL(columns_at)(rows, start, j);
+        vec g[COLUMNS_AT_ONCE];
+        UNROLL for (int c = 0; c < COLUMNS_AT_ONCE; c++) g[c] = v_set(0);
         for (ptrdiff_t i = 0; i < n; i += LANES) {
-            const vec x = LEVEL(column_lanes)(column, i, is_float32) - shift;
-            g += v_keep(V_WHERE(v_load(w + i) > v_set(0)), x) * v_load(r + i);
+            const vmask present = V_WHERE(v_load(w + i) > v_set(0));
+            UNROLL for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+                g[c] = v_fma(v_keep(present, LEVEL(shifted_lanes)(&columns, c, i, is_float32)),
+                             v_load(r + i), g[c]);
         }
-        gradient[1 + j] += v_sum(g) * (rows->scale ? rows->scale[j] : 1);
+        UNROLL for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+            gradient[1 + j + c] += v_sum(g[c]) * columns.scale[c];
     }
     return squares;
 }
@@ -228,70 +229,7 @@ KERNEL double LEVEL(add_range)(const DenseRows *rows, int all_present, ptrdiff_t
         }
         start = end;
     }
-    return squares + LEVEL(add_any)(rows, NULL, start, stop, theta, gradient);
-}
-
-/* θ -= rate (gradient / n + diagonal θ + pull), and clears the gradient. */
-KERNEL void LEVEL(take_step)(ptrdiff_t width, double rate, ptrdiff_t n, const double *diagonal,
-                             const double *pull, double *gradient, double *theta) {
-    const double share = 1.0 / (double)n;
-    theta[0] -= rate * (gradient[0] * share + (diagonal[0] * theta[0] + pull[0]));
-    gradient[0] = 0;
-    for (ptrdiff_t j = 1; j <= width; j += LANES) {
-        const vec old = v_load(theta + j), rest = v_fma(v_load(diagonal + j), old, v_load(pull + j));
-        v_store(theta + j, v_fma(v_set(-rate), v_fma(v_load(gradient + j), v_set(share), rest), old));
-        v_store(gradient + j, v_set(0));
-    }
-}
-
-INLINE double LEVEL(step_each)(const DenseRows *rows, const ptrdiff_t *order, ptrdiff_t n,
-                               double rate, int pulled, const double *diagonal, const double *pull,
-                               double *theta) {
-    const LEVEL(Reader) reader = LEVEL(reader_of)(rows);
-    const ptrdiff_t last = reader.last;
-    const double one = rows->one;
-    double intercept = theta[0], squares = 0, *slopes = theta + 1;
-    for (ptrdiff_t k = 0; k < n; k++) {
-        const ptrdiff_t i = order[k];
-        LEVEL(prefetch_row)(&reader, order[k + reader.ahead]);
-        const double *x = LEVEL(read_row)(&reader, i, 0);
-        const double w = reader.rows.weights ? reader.rows.weights[i] : 1;
-        const double y =
-            (LEVEL(target_at)(&reader.rows, i) - reader.rows.y_shift) * reader.rows.y_scale;
-        /* Each step waits for the one before, so the dot product is two short chains. */
-        const vec end = LEVEL(last_of)(&reader, x);
-        vec odd = end * v_load(slopes + last), even = v_set(0);
-        ptrdiff_t j = 0;
-        for (; j + LANES < last; j += 2 * LANES) {
-            even = v_fma(v_load(x + j), v_load(slopes + j), even);
-            odd = v_fma(v_load(x + j + LANES), v_load(slopes + j + LANES), odd);
-        }
-        if (j < last) even = v_fma(v_load(x + j), v_load(slopes + j), even);
-        const double r = v_sum(even + odd) + (intercept * one - y), move = (-rate * w) * r;
-        squares += w * r * r;
-        if (pulled) {
-            intercept -= rate * (diagonal[0] * intercept + pull[0]);
-            for (j = 0; j <= last; j += LANES) {
-                const vec old = v_load(slopes + j);
-                const vec rest = v_fma(v_load(diagonal + 1 + j), old, v_load(pull + 1 + j));
-                v_store(slopes + j, v_fma(v_set(-rate), rest, old));
-            }
-        }
-        intercept += move * one;
-        for (j = 0; j < last; j += LANES)
-            v_store(slopes + j, v_fma(v_set(move), v_load(x + j), v_load(slopes + j)));
-        v_store(slopes + last, v_fma(v_set(move), end, v_load(slopes + last)));
-    }
-    theta[0] = intercept;
-    return squares;
-}
-
-/* n batches of one row each. Unless `pulled`, the diagonal and the pull are zero. */
-KERNEL double LEVEL(step_by_rows)(const DenseRows *rows, const ptrdiff_t *order, ptrdiff_t n,
-                                  double rate, int pulled, const double *diagonal,
-                                  const double *pull, double *theta) {
-    return pulled ? LEVEL(step_each)(rows, order, n, rate, 1, diagonal, pull, theta)
-                  : LEVEL(step_each)(rows, order, n, rate, 0, diagonal, pull, theta);
+    return squares + LEVEL(add_any)(rows, start, stop, theta, gradient);
 }
 
 /* For each column, adds up w x and w x², and raises `largest` to |x|. */
