@@ -9,6 +9,7 @@ except ImportError as _error:
     ) from _error
 
 from fastlr._config import build_info, config
+from fastlr._descent.estimator import GradientDescent
 from fastlr._linear.linear_regression import LinearRegression
 from fastlr._linear.summary import Summary
 from fastlr._version import __version__ as __version__
@@ -23,6 +24,7 @@ from fastlr.exceptions import (
 __all__ = [
     "ConvergenceWarning",
     "DivergenceError",
+    "GradientDescent",
     "LinearRegression",
     "NotFittedError",
     "RankWarning",
