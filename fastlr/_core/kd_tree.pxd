@@ -1,0 +1,47 @@
+ctypedef struct Node:
+    Py_ssize_t index, start, stop  # its box, and its leaves
+
+
+cdef class KdTree:
+    cdef Py_ssize_t n, p, n_leaves
+    cdef const double* leaves  # leaf, feature, row
+    cdef const double* metric  # multiplies a feature's differences
+    cdef double* boxes  # per node: p lower bounds, then p upper bounds
+    cdef object arrays
+
+    cdef void _bound(self, Node node) noexcept nogil
+
+
+cdef class Search:
+    cdef KdTree tree
+    cdef int level
+    cdef Py_ssize_t count, below, capacity
+    cdef double* distances  # squared
+    cdef Py_ssize_t* rows
+
+    cdef int within(self, const double* query, double radius2) except -1 nogil
+    cdef double kth(self, const double* query, Py_ssize_t k, double low, double high) except -1 nogil
+    cdef double upper_bound(self, const double* query, Py_ssize_t k) noexcept nogil
+    cdef int _visit(self, Node node, const double* query, double low, double high) except -1 nogil
+
+
+cdef inline Node left_of(Node node) noexcept nogil:
+    return Node(2 * node.index + 1, node.start, (node.start + node.stop + 1) // 2)
+
+
+cdef inline Node right_of(Node node) noexcept nogil:
+    return Node(2 * node.index + 2, (node.start + node.stop + 1) // 2, node.stop)
+
+
+cdef inline double gap_between(
+    KdTree tree, Node node, const double* low, const double* high
+) noexcept nogil:
+    """The least squared distance from a node's box to another box."""
+    cdef const double* box = tree.boxes + 2 * tree.p * node.index
+    cdef double step, total = 0
+    cdef Py_ssize_t j
+    for j in range(tree.p):
+        step = max(box[j] - high[j], low[j] - box[tree.p + j])
+        step = 0.5 * (step + abs(step)) * tree.metric[j]
+        total += step * step
+    return total

@@ -1,0 +1,332 @@
+"""Moments for sorted queries of one feature, in constant time each.
+
+Nearby queries form a cell, which takes sums of powers about one row from the tree. The kernel of
+each query is a short polynomial in those powers: exactly so for the compact kernels, and to
+rounding for the Gaussian.
+"""
+
+from libc.math cimport exp, fabs, sqrt
+from libc.string cimport memset
+
+from fastlr._core.line_fit cimport LineFit, Moments, Reach, log_ratio
+from fastlr._core.line_tree cimport ANY_BOX, Demand, Points, first_beyond
+from fastlr._core.local_job cimport FAR, GAUSSIAN, MAX_LANES, MOST_POWERS, SPARSE, TRICUBE, Job
+
+
+cdef extern from "simd/local.h" nogil:
+    void relative_gaussian(
+        int level, const double* offsets, Py_ssize_t n, double lead, double inverse_h, double* out
+    ) noexcept
+    void power_sums(
+        int level, const double* offsets, double scale, const double* kernel, const double* a,
+        const double* b, Py_ssize_t n, int count, double* out,
+    ) noexcept
+
+cdef enum:
+    SUMS = 2 * MOST_POWERS + MAX_LANES
+    MOST_TERMS = 26  # of the series of exp(u t)
+    LONGEST_STEP = 128  # rows between two windows; beyond it, the tree is quicker
+    MOST_UPDATES = 2048  # bounds the rounding that running sums gather
+
+cdef double MOST_TILT = 2.2  # the largest |u t| in a Gaussian cell
+cdef double DEEPEST = 200  # a neighbour of lower log weight could underflow when squared
+cdef double CELL_WIDTH = 0.125  # of a compact cell, in bandwidths
+
+
+def fit_line(line, tree, job, Py_ssize_t start, Py_ssize_t stop):
+    """Answer queries start to stop, which are sorted."""
+    cdef LineFit fit = LineFit(line, tree, job)
+    with nogil:
+        while start < stop:
+            if fit.job.kernel == GAUSSIAN:
+                start = gaussian_cell(fit, start, stop)
+            else:
+                start = compact_cell(fit, start, stop)
+
+
+cdef inline void correlate(
+    const double* series, int n_terms, const double* sums, int degree, double* out
+) noexcept nogil:
+    """out[2k + c] += the sum over j of series[j] * sums[2 (j + k) + c], for k to 2 degree."""
+    cdef double[10] total
+    cdef int j, k
+    for k in range(10):
+        total[k] = 0
+    if degree == 2:  # two loops of fixed length, so that the totals stay in registers
+        for j in range(n_terms):
+            for k in range(10):
+                total[k] += series[j] * sums[2 * j + k]
+    else:
+        for j in range(n_terms):
+            for k in range(6):
+                total[k] += series[j] * sums[2 * j + k]
+    for k in range(10):
+        out[k] += total[k]
+
+
+cdef inline Reach gaussian_reach(LineFit fit, double q, double h) noexcept nogil:
+    cdef Reach found = fit.neighbours(q, fit.job.degree + 1 + (fit.job.left_out != NULL), -1)
+    fit.widen(&found, q, h)
+    return found
+
+
+cdef Py_ssize_t gaussian_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+    """Answer some queries from `start` on, and return the next.
+
+    Moving the query by t multiplies the weight at offset u by exp(u t / h²), and all weights by a
+    factor that cancels.
+    """
+    cdef const Job* job = &fit.job
+    cdef const double* x = fit.x
+    cdef const double* q = job.queries
+    cdef double h = job.radii[start], middle = q[start], half = 0
+    cdef Reach other, first = gaussian_reach(fit, q[start], h)
+    cdef double centre = x[first.nearest]
+    if not (first.depth < DEEPEST and fabs(centre - middle) < 1e6 * h):
+        fit.solve_carefully(start)
+        return start + 1
+    cdef double most_tilt = MOST_TILT / 2 if job.spreads else MOST_TILT
+    cdef Py_ssize_t i, low = first.start, high = first.stop
+    cdef double extent = max(x[high - 1] - centre, centre - x[low], 1e-300)
+    stop = first_beyond(q, stop, q[start], 1.7 * most_tilt * h * min(h / extent, 1e3), start)
+    while q[stop - 1] > q[start]:
+        other = gaussian_reach(fit, q[stop - 1], h)
+        half = (q[stop - 1] - q[start]) / 2
+        middle = q[start] + half
+        half = max(middle - q[start], q[stop - 1] - middle)
+        low, high = min(first.start, other.start), max(first.stop, other.stop)
+        centre = x[fit.nearest(middle)]
+        extent = max(x[high - 1] - centre, centre - x[low], 1e-300)
+        if other.depth < DEEPEST and (half / h) * (extent / h) <= most_tilt:
+            break
+        stop = start + (stop - start) // 2
+        low, high, centre, middle, half = first.start, first.stop, x[first.nearest], q[start], 0
+        extent = max(x[high - 1] - centre, centre - x[low], 1e-300)
+
+    cdef double[MOST_TERMS] inverse_factorial, series
+    cdef double term = (half / h) * (extent / h) * (MOST_TILT / most_tilt), tilt = term
+    cdef int j, n_terms = 1
+    inverse_factorial[0] = 1
+    while term * inverse_factorial[n_terms - 1] > 1e-16 * n_terms and n_terms < MOST_TERMS:
+        inverse_factorial[n_terms] = inverse_factorial[n_terms - 1] / n_terms
+        term, n_terms = term * tilt, n_terms + 1
+
+    cdef Moments moments
+    cdef double[SUMS] plain, squared
+    cdef int count = n_terms + 2 * max(job.degree, 1)
+    cdef Demand demand = Demand(GAUSSIAN, q[start], q[stop - 1], h)
+    moments.centre, moments.scale, moments.own_kernel = centre, 1 / extent, 1
+    fit.window.n = 0
+    fit.tree.collect(fit.window, low, high, centre, &demand)
+    fit.pad()
+    gaussian_sums(fit, &moments, centre - middle, 1 / h, fit.window.wy, count, plain)
+    if job.spreads:
+        gaussian_sums(fit, &moments, centre - middle, sqrt(2) / h, fit.window.w2, count, squared)
+    for i in range(start, stop):
+        tilt = ((q[i] - middle) / h) * (extent / h)
+        exponential_series(tilt, inverse_factorial, n_terms, series)
+        memset(moments.plain, 0, sizeof(moments.plain))
+        correlate(series, n_terms, plain, job.degree, moments.plain)
+        if job.spreads:
+            exponential_series(2 * tilt, inverse_factorial, n_terms, series)
+            memset(moments.squared, 0, sizeof(moments.squared))
+            correlate(series, n_terms, squared, job.degree, moments.squared)
+        for j in range(job.degree + 1):
+            moments.noise[j] = max(moments.plain[4 * j], plain[4 * j])
+        if job.spreads or job.left_out:
+            moments.own_kernel = exp(-log_ratio(q[i], centre, q[i], h))
+        if not fit.solve_moments(i, &moments):
+            fit.solve_carefully(i)
+        elif fabs(q[i] - centre) > FAR * h and fabs(q[i] - x[fit.nearest(q[i])]) > FAR * h:
+            job.status[i] = SPARSE
+    return stop
+
+
+cdef inline void gaussian_sums(
+    LineFit fit, const Moments* moments, double lead, double inverse_h, const double* second,
+    int count, double* out,
+) noexcept nogil:
+    cdef const double* offsets = fit.window.offsets
+    relative_gaussian(fit.job.level, offsets, fit.window.n, lead, inverse_h, fit.window.kernel)
+    power_sums(
+        fit.job.level, offsets, moments.scale, fit.window.kernel, fit.window.w, second,
+        fit.window.n, count, out,
+    )
+
+
+cdef inline void powers_of(double x, int count, double* out) noexcept nogil:
+    """At least four powers, by four short chains of products and not one long one."""
+    cdef double fourth = (x * x) * (x * x)
+    cdef int j
+    out[0], out[1], out[2], out[3] = 1, x, x * x, x * x * x
+    for j in range(4, count):
+        out[j] = out[j - 4] * fourth
+
+
+cdef inline void exponential_series(
+    double x, const double* inverse_factorial, int n_terms, double* series
+) noexcept nogil:
+    cdef double even = 1, odd = x, square = x * x
+    cdef int j
+    for j in range(n_terms // 2):
+        series[2 * j] = even * inverse_factorial[2 * j]
+        series[2 * j + 1] = odd * inverse_factorial[2 * j + 1]
+        even, odd = even * square, odd * square
+    if n_terms % 2:
+        series[n_terms - 1] = even * inverse_factorial[n_terms - 1]
+
+
+ctypedef struct Sides:
+    # Running sums of powers over a window, for the kernel (1 - |v|^step)^exponent.
+    double[SUMS] both  # right of the query plus left of it: for the even powers of v
+    double[SUMS] net  # right minus left: for the odd powers
+    const double* second  # the channel beside w
+    int step, exponent, count
+
+
+cdef double[19][19] BINOMIAL
+cdef int _n, _k
+for _n in range(19):
+    BINOMIAL[_n][0] = 1
+    for _k in range(1, _n + 1):
+        BINOMIAL[_n][_k] = BINOMIAL[_n - 1][_k - 1] + BINOMIAL[_n - 1][_k]
+
+
+cdef Py_ssize_t compact_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+    """Answer some queries from `start` on, and return the next. Rows enter, cross and leave."""
+    cdef const Job* job = &fit.job
+    cdef const double* x = fit.x
+    cdef const double* q = job.queries
+    cdef double h = job.radii[start], width = CELL_WIDTH * h, growth
+    cdef Moments moments
+    moments.centre, moments.own_kernel = x[fit.nearest(q[start])], 1
+    cdef Py_ssize_t[3] edges, moved
+    edges[1] = fit.hint
+    edges[0] = first_beyond(x, fit.n, q[start], -h, edges[1])
+    edges[2] = first_beyond(x, fit.n, q[start], h, edges[1])
+    if edges[2] - edges[0] <= job.degree + 1:
+        fit.solve_carefully(start)
+        return start + 1
+    moments.scale = 1 / min(h, x[fit.n - 1] - x[0])
+
+    cdef Sides[2] sides
+    cdef int j, n_sides = 2 if job.spreads else 1
+    cdef Py_ssize_t i, steps, updates = 0
+    for j in range(n_sides):
+        sides[j].step = 3 if job.kernel == TRICUBE else 2
+        sides[j].exponent = (3 if job.kernel == TRICUBE else 1) * (j + 1)
+        sides[j].count = sides[j].step * sides[j].exponent + 1 + 2 * max(job.degree, 1)
+        sides[j].second = fit.tree.rows.w2 if j else fit.tree.rows.wy
+    anchor(fit, &moments, edges, sides, n_sides)
+    cdef double[3] largest = [0, 0, 0]
+    cdef double farthest = 0
+    for i in range(start, stop):
+        h = job.radii[i]
+        if q[i] - q[start] > width or not h > width:
+            return i
+        moved[0] = first_beyond(x, fit.n, q[i], -h, edges[0])
+        moved[1] = first_beyond(x, fit.n, q[i], 0, edges[1])
+        moved[2] = first_beyond(x, fit.n, q[i], h, edges[2])
+        steps = moved[0] - edges[0] + moved[1] - edges[1] + moved[2] - edges[2]
+        updates += steps
+        if steps > LONGEST_STEP or updates > MOST_UPDATES:
+            return i
+        if moved[0] < edges[0] or moved[2] < edges[2]:  # by rounding in the radius
+            return i
+        for j in range(n_sides):
+            update(&sides[j], &fit.tree.rows, &moments, edges[2], moved[2], 1, 1)
+        # Rows that have left stay in the rounding error.
+        for j in range(job.degree + 1):
+            largest[j] = max(largest[j], sides[0].both[4 * j])
+        for j in range(n_sides):
+            update(&sides[j], &fit.tree.rows, &moments, edges[1], moved[1], 0, -2)
+            update(&sides[j], &fit.tree.rows, &moments, edges[0], moved[0], -1, 1)
+        farthest = max(farthest, moments.centre - x[edges[0]], x[moved[2] - 1] - moments.centre)
+        edges[0], edges[1], edges[2] = moved[0], moved[1], moved[2]
+
+        growth = (farthest + fabs(moments.centre - q[i])) / h
+        growth = 1 + growth * growth * growth
+        growth = growth * growth * growth if job.kernel == TRICUBE else growth
+        for j in range(job.degree + 1):
+            moments.noise[j] = largest[j] * max(1.0, growth / 16)
+        expand(&sides[0], &moments, q[i], h, job.degree, moments.plain)
+        if job.spreads:
+            expand(&sides[1], &moments, q[i], h, job.degree, moments.squared)
+        if (job.spreads and growth > 200) or not fit.solve_moments(i, &moments):
+            fit.solve_carefully(i)
+    return stop
+
+
+cdef int anchor(
+    LineFit fit, const Moments* moments, const Py_ssize_t* edges, Sides* sides, int n_sides
+) except -1 nogil:
+    """Take the sums of a cell's first window from the tree."""
+    cdef Demand demand = Demand(ANY_BOX, 0, 0, 0)
+    cdef double[SUMS] sums
+    cdef int j, k, right
+    for right in range(2):
+        fit.window.n = 0
+        fit.tree.collect(fit.window, edges[right], edges[right + 1], moments.centre, &demand)
+        fit.pad()
+        for j in range(n_sides):
+            power_sums(
+                fit.job.level, fit.window.offsets, moments.scale, NULL, fit.window.w,
+                fit.window.w2 if j else fit.window.wy, fit.window.n, sides[j].count, sums,
+            )
+            for k in range(2 * sides[j].count):
+                sides[j].net[k] = sums[k] - sides[j].both[k] if right else 0
+                sides[j].both[k] = sums[k] + sides[j].both[k] if right else sums[k]
+    return 0
+
+
+cdef inline void update(
+    Sides* sides, const Points* rows, const Moments* moments, Py_ssize_t start, Py_ssize_t stop,
+    double to_both, double to_net,
+) noexcept nogil:
+    cdef Py_ssize_t r
+    cdef int j
+    cdef double u, a, b
+    for r in range(start, stop):
+        u, a, b = (rows.x[r] - moments.centre) * moments.scale, rows.w[r], sides.second[r]
+        for j in range(sides.count):
+            if to_both != 0:
+                sides.both[2 * j] += to_both * a
+                sides.both[2 * j + 1] += to_both * b
+            sides.net[2 * j] += to_net * a
+            sides.net[2 * j + 1] += to_net * b
+            a, b = a * u, b * u
+
+
+cdef inline void expand(
+    const Sides* sides, const Moments* moments, double q, double h, int degree, double* out
+) noexcept nogil:
+    """Write the kernel as a polynomial in u, where v = stretch * u + lead, and apply it."""
+    if sides.step == 3 and sides.exponent == 3:  # constants let the compiler unroll the usual case
+        expand_as(3, 3, sides, moments, q, h, degree, out)
+    else:
+        expand_as(sides.step, sides.exponent, sides, moments, q, h, degree, out)
+
+
+cdef inline void expand_as(
+    int step, int exponent, const Sides* sides, const Moments* moments, double q, double h,
+    int degree, double* out,
+) noexcept nogil:
+    cdef double[19] stretch, lead, series
+    cdef int j, k, odd, n_terms, top = step * exponent
+    cdef double coefficient
+    powers_of(1 / (h * moments.scale), top + 1, stretch)
+    powers_of((moments.centre - q) / h, top + 1, lead)
+    memset(out, 0, 10 * sizeof(double))
+    for odd in range(1 + step % 2):
+        n_terms = 0
+        for j in range(top + 1):
+            series[j] = 0
+        for k in range(exponent + 1):
+            if step * k % 2 == odd:
+                coefficient = -BINOMIAL[exponent][k] if k % 2 else BINOMIAL[exponent][k]
+                n_terms = step * k + 1
+                for j in range(n_terms):
+                    series[j] += coefficient * BINOMIAL[step * k][j] * lead[step * k - j]
+        for j in range(n_terms):
+            series[j] *= stretch[j]
+        correlate(series, n_terms, &sides.net[0] if odd else &sides.both[0], degree, out)

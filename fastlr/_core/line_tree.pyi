@@ -1,0 +1,6 @@
+from fastlr._types import Array
+
+class LineTree:
+    def __init__(self, x: Array, w: Array, wy: Array, w2: Array | None, simd: int) -> None: ...
+
+def line_radii(x: Array, queries: Array, k: int, out: Array) -> None: ...

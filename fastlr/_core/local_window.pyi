@@ -1,0 +1,3 @@
+from fastlr._types import Array
+
+def independent_terms(x: Array, w: Array, centre: Array, terms: Array) -> list[int]: ...

@@ -1,0 +1,1 @@
+"""Locally weighted regression: neighbours, then local moments, then a small solve."""

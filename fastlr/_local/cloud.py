@@ -1,0 +1,143 @@
+"""Rows of any number of features, in a k-d tree. Every sum runs over the rows themselves."""
+
+import contextlib
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core.cloud_careful import fit_carefully
+from fastlr._core.cloud_tiles import MOMENTS_AT_ONCE, MOMENTS_FOR_BLAS, fit_tiles
+from fastlr._core.kd_tree import LEAF_ROWS, KdTree, kd_order, kd_radii
+from fastlr._core.local_window import independent_terms
+from fastlr._local.job import REDO, SPARSE, Advance, Job, Rows, sort_line
+from fastlr._memory import require_memory
+from fastlr._threads import parallel_fold, parallel_map, row_ranges, serial_blas
+from fastlr._types import Array
+
+_WORK_PER_TASK = 3e9  # multiply-adds: a fraction of a second, so that Ctrl-C is seen
+_WORK_TO_SHARE = 3e6  # less is not worth handing to another thread
+_TILE, _BLAS_TILE = 64, 256  # queries that share the products over a leaf
+_NUMBERS_PER_TILE = 1 << 21
+_MOST_TERMS_FOR_TILES = 1000
+_MOST_FEATURES_TO_SKIP = 4  # with more, a tree seldom rules out a leaf
+
+
+class MomentTable(NamedTuple):
+    """The distinct sums in the normal equations: `n_gram` for the left side, then the right."""
+
+    pairs: Array  # the two terms behind each sum; the term after the last is y
+    cells: Array  # the sum in each cell of the Gram matrix
+    n_gram: int
+
+
+class Cloud(Rows):
+    def __init__(
+        self, x: Array, y: Array, w: Array | None, metric: Array, degree: int, exact: bool
+    ) -> None:
+        super().__init__(x, y, w, metric, degree)
+        m, p = x.shape
+        padding = -m % LEAF_ROWS
+        filled = np.concatenate([self.x, np.repeat(self.x[-1:], padding, axis=0)])
+        leaves = np.ascontiguousarray(filled.reshape(-1, LEAF_ROWS, p).transpose(0, 2, 1))
+        self.tree = KdTree(leaves, m, metric)
+        self.leaf_w, self.leaf_y = (np.append(v, np.zeros(padding)) for v in (self.w, self.y))
+        self.exact, self.skips_light_rows = exact, not exact and p <= _MOST_FEATURES_TO_SKIP
+        self.diameter = float(np.hypot.reduce(self.tree.extents))
+        self.y_spread, self.largest_weight = float(self.y.std()), float(self.w.max())
+        all_terms = polynomial_terms(p, degree)
+        self.terms = self._determined(all_terms)
+        self.lacks_terms = len(self.terms) < len(all_terms)
+
+    def arrange(self, points: Array) -> tuple[Array | slice, Array]:
+        if points.shape[1] == 1:
+            return sort_line(points)
+        order = kd_order(points, self.metric)
+        return order, points.take(order, axis=0)
+
+    def radii(self, queries: Array, k: int) -> Array:
+        radii, level = np.empty(len(queries)), settings().level
+
+        def task(part: tuple[int, int]) -> None:
+            kd_radii(self.tree, queries[slice(*part)], k, radii[slice(*part)], level)
+
+        parallel_map(task, self._tasks(len(queries), 4 * self.x.shape[1] + 60, 256))
+        return radii
+
+    def run(self, job: Job, advance: Advance) -> None:
+        if len(self.terms) <= _MOST_TERMS_FOR_TILES:
+            self._run_tiles(job, advance)
+        else:
+            job.status[:] = REDO
+        self.run_carefully(job, np.flatnonzero(job.status == REDO), advance)
+        if self.lacks_terms:
+            job.status[:] = SPARSE
+
+    def run_carefully(
+        self, job: Job, which: Array, advance: Advance, smoother: Array | None = None
+    ) -> None:
+        def task(part: tuple[int, int]) -> int:
+            fit_carefully(self, job, which[slice(*part)], smoother)
+            return part[1] - part[0]
+
+        work = 6 * len(self.terms) ** 2 + 20 * self.x.shape[1] + 200
+        parallel_fold(task, self._tasks(len(which), work, 256), advance)
+
+    def _run_tiles(self, job: Job, advance: Advance) -> None:
+        n_sums = len(self.moment_table.pairs) * (1 if job.spreads is None else 3)
+        uses_blas = len(self.moment_table.pairs) >= MOMENTS_FOR_BLAS
+        tile = max(1, min(_BLAS_TILE if uses_blas else _TILE, _NUMBERS_PER_TILE // n_sums))
+
+        def task(part: tuple[int, int]) -> int:
+            fit_tiles(self, job, *part, tile)
+            return int(np.count_nonzero(job.status[slice(*part)] != REDO))
+
+        tasks = self._tasks(len(job.queries), n_sums + 2 * self.x.shape[1] + 20, tile)
+        with serial_blas() if uses_blas else contextlib.nullcontext():
+            parallel_fold(task, tasks, advance)
+
+    def _tasks(self, n_queries: int, work_per_row: int, size: int) -> list[tuple[int, int]]:
+        """Ranges of about `size` queries, but neither too slow to interrupt nor too slight."""
+        work = len(self.x) * work_per_row
+        size = max(size * (1 + int(_WORK_TO_SHARE / (work * size))), n_queries // 64 // size * size)
+        return row_ranges(n_queries, max(1, min(size, int(_WORK_PER_TASK / work))))
+
+    def _determined(self, terms: Array) -> Array:
+        """Drop the terms that no window could determine, such as the square of a dummy.
+
+        Otherwise each query would find that out for itself, on the slow path.
+        """
+        few = 4 * len(terms) + 16
+        for x in (self.x[:: max(1, len(self.x) // few)], self.x):
+            require_memory(12 * len(x) * min(len(x), len(terms)), "This local polynomial")
+            offsets = x - np.sort(x[:: max(1, len(x) // few)], axis=0)[min(len(x), few) // 2]
+            distances = np.abs(offsets * self.metric).max(axis=1)
+            # A far outlier as a pivot would drown the other rows, so it gets little weight.
+            typical = max(float(np.sort(distances)[len(x) // 2]), distances.max() * 1e-30, 1e-300)
+            w = (typical / (typical + distances)) ** 8
+            kept = independent_terms(np.ascontiguousarray(x), w, x[distances.argmin()], terms)
+            if len(kept) == len(terms) or len(x) == len(self.x):
+                break
+        return terms[kept]
+
+    @functools.cached_property
+    def moment_table(self) -> MomentTable:
+        d, base = len(self.terms), self.x.shape[1] + 1
+        left, right = np.divmod(np.arange(d * d), d)
+        factors = np.sort(np.hstack([self.terms[left], self.terms[right]]), axis=1)
+        monomials = np.ravel_multi_index(tuple(factors.T), (*factors[:, :2].max(0) + 1, base, base))
+        _, first, cells = np.unique(monomials, return_index=True, return_inverse=True)
+        pairs = np.zeros((len(first) + d + -(len(first) + d) % MOMENTS_AT_ONCE, 2), np.intc)
+        pairs[: len(first)] = np.column_stack([left[first], right[first]])
+        pairs[len(first) : len(first) + d] = np.column_stack([np.arange(d), np.full(d, d)])
+        return MomentTable(pairs, cells.astype(np.intc), len(first))
+
+
+def polynomial_terms(n_features: int, degree: int) -> Array:
+    """Pairs of factors, 0 for the constant and j + 1 for feature j: 1, u₁, u₂, u₁², u₁u₂, u₂²."""
+    if degree == 2:
+        return np.column_stack(np.triu_indices(n_features + 1)).astype(np.intc, order="C")
+    terms = np.zeros((1 + degree * n_features, 2), np.intc)
+    terms[:, 1] = np.arange(len(terms))
+    return terms

@@ -1,0 +1,121 @@
+"""A fitted local model: what is stored, and what is rebuilt from it on first use."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlr._local.job import SPARSE, Advance, Rows
+from fastlr._local.smoother import Smoother, arrange_rows
+from fastlr._local.uncertainty import Noise
+from fastlr._local.units import Units, times_power_of_two
+from fastlr._pickling import storable
+from fastlr._types import Array
+
+
+@storable("local_fit")
+@dataclass(frozen=True, slots=True)
+class LocalFit:
+    """A private copy of the rows that have weight, as the caller gave them, and the choices."""
+
+    X: Array
+    y: Array
+    weights: Array | None
+    scale: Array
+    kernel: str
+    degree: int
+    exact: bool
+    bandwidth: float | None = None
+    span: float | None = None
+    robustness: Array | None = None
+
+
+class Answer(NamedTuple):
+    values: Array
+    n_sparse: int
+    std_errors: Array | None = None
+
+
+class Model:
+    """Threads may race to build a part; they build the same one, and either may stay."""
+
+    def __init__(self, fit: LocalFit) -> None:
+        self.fit = fit
+        self._units: Units | None = None
+        self._rows: Rows | None = None
+        self._smoother: Smoother | None = None
+        self._noise: Noise | None = None
+
+    @property
+    def units(self) -> Units:
+        if self._units is None:
+            self._units = Units(self.fit.X, self.fit.y, self.fit.weights, self.fit.scale)
+        return self._units
+
+    @property
+    def rows(self) -> Rows:
+        if self._rows is None:
+            fit, units = self.fit, self.units
+            data = units.points(fit.X), units.targets(fit.y), units.weights(fit.weights)
+            self._rows = arrange_rows(*data, units.metric, fit.degree, fit.exact)
+        return self._rows
+
+    @property
+    def smoother(self) -> Smoother:
+        if self._smoother is None:
+            fit, rows = self.fit, self.rows
+            radius = None if fit.bandwidth is None else self.units.radius(fit.bandwidth)
+            robustness = None if fit.robustness is None else fit.robustness[rows.order]
+            self._smoother = Smoother(rows, fit.kernel, radius, fit.span).with_robustness(
+                robustness
+            )
+        return self._smoother
+
+    @property
+    def noise(self) -> Noise:
+        if self._noise is None:
+            self._noise = Noise(self.smoother)
+        return self._noise
+
+    def choosing(self, *, bandwidth: float | None = None, span: float | None = None) -> "Model":
+        return self._with(replace(self.fit, bandwidth=bandwidth, span=span))
+
+    def made_robust(self, iterations: int, advance: Advance) -> "Model":
+        robustness = self.smoother.made_robust(iterations, advance).robustness
+        if robustness is None:
+            return self
+        return self._with(replace(self.fit, robustness=_restore(robustness, self.rows.order)))
+
+    def _with(self, fit: LocalFit) -> "Model":
+        model = Model(fit)
+        model._units, model._rows = self._units, self._rows
+        return model
+
+    def predict(self, X: Array, with_errors: bool, advance: Advance) -> Answer:
+        order, queries = self.rows.arrange(self.units.points(X))
+        smoother = self.smoother
+        is_plain = smoother.robustness is None
+        job = smoother.at(queries, "spreads" if with_errors and is_plain else None, advance)
+        values = self.units.predictions(_restore(job.values, order))
+        answer = Answer(values, int(np.count_nonzero(job.status == SPARSE)))
+        if not with_errors:
+            return answer
+        spreads = (
+            job if is_plain else smoother.with_robustness(None).at(queries, "spreads")
+        ).spreads
+        assert spreads is not None
+        errors = self.noise.sigma * np.sqrt(np.maximum(_restore(spreads[:, 0], order), 0))
+        return answer._replace(std_errors=times_power_of_two(errors, self.units.y_exponent))
+
+    def gradient(self, X: Array, advance: Advance) -> Answer:
+        order, queries = self.rows.arrange(self.units.points(X))
+        job = self.smoother.at(queries, "slopes", advance)
+        assert job.slopes is not None
+        slopes = self.units.slopes(_restore(job.slopes, order))
+        return Answer(slopes, int(np.count_nonzero(job.status == SPARSE)))
+
+
+def _restore(arranged: Array, order: Array | slice) -> Array:
+    restored = np.empty(arranged.shape)
+    restored[order] = arranged
+    return restored

@@ -1,0 +1,134 @@
+"""The choice of a bandwidth or a span by cross-validation."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastlr._local.job import Rows
+from fastlr._local.line import QUERIES_PER_TASK, Line
+from fastlr._local.smoother import EXACT_FIT, Smoother, subset
+from fastlr._local.units import Units, times_power_of_two
+from fastlr._progress import Advance
+from fastlr._search import Search, log_grid, search_given, search_range
+from fastlr._threads import parallel_fold
+from fastlr._types import Array
+
+_FEW_ROWS = 300  # their error curve is rough, and cheap to follow closely
+_DENSE_SHARE = 0.05  # of the rows: a cluster this large gets bandwidths that resolve it
+_TOWARDS_GLOBAL = np.array([2.0, 4.0, 16.0, 100.0, 1e3, 1e4])  # in diameters of the data
+_SPANS_ABOVE_ONE = np.array([1.2, 1.5, 2.0, 4.0, 16.0, 1e3, 1e5, 1e6])
+
+
+class CrossValidation:
+    """The weighted mean squared error of a candidate, on rows that it did not see."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        units: Units,
+        folds: list[tuple[Array, Array]] | None,
+        smoother_for: Callable[[Rows, float], Smoother],
+        advance: Advance,
+    ) -> None:
+        self.rows, self.units, self.smoother_for, self.advance = rows, units, smoother_for, advance
+        self.folds = folds
+        self._place = np.empty(len(rows.y), np.intp)
+        self._place[rows.order] = np.arange(len(rows.y))
+        self._rounding = (EXACT_FIT * rows.y.std()) ** 2
+
+    def __call__(self, candidates: Array) -> Array:
+        rows = self.rows
+        if self.folds is None:
+            errors = self._sums(rows, candidates, None) / rows.total_weight
+        else:
+            errors, total = np.zeros(len(candidates)), 0.0
+            for train, held_out in self.folds:
+                trained = subset(rows, self._place[train], rows.w, rows.y)
+                errors += self._sums(trained, candidates, np.sort(self._place[held_out]))
+                total += rows.w[self._place[held_out]].sum()
+            errors /= total
+        return np.where(errors <= self._rounding, 0.0, errors)
+
+    def _sums(self, trained: Rows, candidates: Array, held_out: Array | None) -> Array:
+        rows = self.rows
+
+        def squared_error(candidate: float) -> float:
+            smoother = self.smoother_for(trained, candidate)
+            if held_out is None:
+                w, errors = rows.w, smoother.left_out_residuals()
+            else:
+                w, errors = (
+                    rows.w[held_out],
+                    rows.y[held_out] - smoother.at(rows.x[held_out]).values,
+                )
+            with np.errstate(over="ignore"):
+                return float((w * errors * errors).sum())
+
+        sums: list[float] = []
+
+        def absorb(total: float) -> None:
+            sums.append(total)
+            self.advance(1)
+
+        if isinstance(rows, Line) and len(rows.y) <= QUERIES_PER_TASK:  # one task per candidate
+            parallel_fold(squared_error, candidates.tolist(), absorb)
+        else:
+            for candidate in candidates.tolist():
+                absorb(squared_error(candidate))
+        return np.array(sums)
+
+    def choose_among(self, candidates: Array) -> Search:
+        return self._finish(search_given(self, candidates))
+
+    def choose_bandwidth(self, kernel: str) -> Search:
+        rows = self.rows
+        diameter = float(np.hypot.reduce(np.ptp(rows.x, axis=0) * rows.metric))
+        if diameter == 0:
+            return self.choose_among(np.ones(1))
+        spacing = _spacing(rows, diameter)
+        per_decade = (6 if kernel == "gaussian" else 10) * (3 if len(rows.y) <= _FEW_ROWS else 1)
+        # The grid thins out where the fit tends to its limits: the nearest rows, and all rows.
+        if kernel == "gaussian":
+            radii = np.append(
+                spacing / np.array([16, 8]), log_grid(spacing / 5, diameter, per_decade)
+            )
+        else:
+            radii = np.append(
+                spacing / np.array([8, 4]), log_grid(spacing / 2, diameter, per_decade)
+            )
+        grid = np.unique(self.units.bandwidths(np.append(radii, diameter * _TOWARDS_GLOBAL)))
+        return self._finish(search_range(self, grid, "bandwidth"))
+
+    def choose_span(self) -> Search:
+        m, p = self.rows.x.shape
+        # A window needs a row for each term, besides the one left out and the one on its edge.
+        fewest = min(m, math.comb(p + self.rows.degree, p) + 2)
+        counts = np.arange(fewest, m + 1) if m <= _FEW_ROWS else log_grid(fewest, m, 12).round()
+        grid = np.append(np.unique(counts) / m, _SPANS_ABOVE_ONE)
+
+        def whole_rows(spans: Array) -> Array:
+            return np.where(spans > 1, spans, (spans * m).round() / m)
+
+        return self._finish(
+            search_range(self, grid, "span", snap=whole_rows, open_ends=(False, True))
+        )
+
+    def _finish(self, search: Search) -> Search:
+        """Take the smoothest of the candidates that tie, and give errors the units of y²."""
+        tied = search.candidates[
+            search.errors == search.errors[search.candidates == search.best][0]
+        ]
+        errors = times_power_of_two(search.errors, 2 * self.units.y_exponent)
+        return Search(search.candidates, errors, float(tied.max(initial=search.best)))
+
+
+def _spacing(rows: Rows, diameter: float) -> float:
+    """The distance that holds a few distinct neighbours, where the rows are dense."""
+    m, k = len(rows.y), rows.degree + 2
+    radii, tied = np.zeros(m), np.arange(m)
+    while len(tied):
+        radii[tied] = rows.radii(rows.x[tied], min(k, m))
+        tied, k = (np.flatnonzero(radii == 0), 2 * k) if k < m else (tied[:0], k)
+    rank = int(_DENSE_SHARE * m)
+    return float(np.clip(np.partition(radii, rank)[rank], diameter * 1e-100, diameter))

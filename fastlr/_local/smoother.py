@@ -1,0 +1,109 @@
+"""The smoother that some rows and a rule for the bandwidth define. It works in `Units`."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._local.cloud import Cloud
+from fastlr._local.job import KERNELS, Advance, Job, Rows
+from fastlr._local.line import Line
+from fastlr._types import Array
+
+Extra = Literal["slopes", "spreads"] | None
+
+EXACT_FIT = 1e-12  # residuals below this share of std(y) are rounding
+
+
+def ignore(steps: int) -> None:
+    """An `Advance` for work that shows no progress."""
+
+
+def arrange_rows(
+    x: Array, y: Array, w: Array | None, metric: Array, degree: int, exact: bool
+) -> Rows:
+    if x.shape[1] == 1 and not exact:
+        return Line(x, y, w, metric, degree)
+    return Cloud(x, y, w, metric, degree, exact)
+
+
+def subset(rows: Rows, kept: Array, w: Array, y: Array) -> Rows:
+    """Some of the rows, with new weights and targets. The result's `order` counts within `kept`."""
+    exact = isinstance(rows, Cloud) and rows.exact
+    return arrange_rows(rows.x[kept], y[kept], w[kept], rows.metric, rows.degree, exact)
+
+
+@dataclass(frozen=True)
+class Smoother:
+    rows: Rows  # with the prior weights; they alone decide a span's radius
+    kernel: str
+    radius: float | None = None
+    span: float | None = None
+    robustness: Array | None = None  # one per row of `rows`
+    robust_rows: Rows | None = None  # those that robustness leaves any weight
+
+    def at(self, queries: Array, extra: Extra = None, advance: Advance = ignore) -> Job:
+        """Fit at queries that `rows.arrange` has ordered."""
+        job = self.job(queries, extra)
+        (self.robust_rows or self.rows).run(job, advance)
+        return job
+
+    def job(self, queries: Array, extra: Extra) -> Job:
+        n = len(queries)
+        return Job(
+            level=settings().level,
+            kernel=KERNELS.index(self.kernel),
+            degree=self.rows.degree,
+            queries=queries,
+            radii=self._radii(queries),
+            left_out=None,
+            values=np.empty(n),
+            slopes=np.empty(queries.shape) if extra == "slopes" else None,
+            spreads=np.empty((n, 3)) if extra == "spreads" else None,
+            status=np.empty(n, np.uint8),
+        )
+
+    def _radii(self, queries: Array) -> Array:
+        if self.span is None:
+            return np.full(len(queries), self.radius)
+        m = len(self.rows.y)
+        # R's allowance for a product such as 50 * 0.58, which falls just below 29.
+        radii = self.rows.radii(queries, max(1, int(min(m, m * self.span + 1e-5))))
+        return radii * min(math.sqrt(self.span), 1e100) if self.span > 1 else radii
+
+    def residuals(self) -> Array:
+        return self.rows.y - self.at(self.rows.x).values
+
+    def left_out_residuals(self) -> Array:
+        """Each row's residual when its weight is zero, and h and the robustness stay."""
+        job = self.job(self.rows.x, None)
+        job.left_out = np.arange(len(self.rows.y))
+        if self.robust_rows is not None and self.robustness is not None:
+            kept = np.flatnonzero(self.robustness)[self.robust_rows.order]
+            job.left_out[:] = -1
+            job.left_out[kept] = np.arange(len(kept))
+        (self.robust_rows or self.rows).run(job, ignore)
+        return self.rows.y - job.values
+
+    def with_robustness(self, robustness: Array | None) -> "Smoother":
+        if robustness is None:
+            return replace(self, robustness=None, robust_rows=None)
+        rows = self.rows
+        robust_rows = subset(rows, np.flatnonzero(robustness), rows.w * robustness, rows.y)
+        return replace(self, robustness=robustness, robust_rows=robust_rows)
+
+    def made_robust(self, iterations: int, advance: Advance = ignore) -> "Smoother":
+        """Reweight by the bisquare of each residual over six times their median size."""
+        smoother = self
+        for _ in range(iterations):
+            sizes = np.abs(smoother.residuals())
+            median = np.median(sizes)
+            if median <= EXACT_FIT * self.rows.y.std():
+                break
+            u = sizes / (6 * median)
+            bisquare = np.where(u > 0.999, 0.0, (1 - u * u) ** 2)
+            smoother = self.with_robustness(np.where(u <= 0.001, 1.0, bisquare))
+            advance(1)
+        return smoother

@@ -1,0 +1,67 @@
+"""The residual scale and its degrees of freedom, as R's loess defines them.
+
+L is the smoother matrix under the prior weights, M = (I − L)(I − L)ᵀ, δ₁ = tr M and δ₂ = tr M².
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from fastlr._local.cloud import Cloud
+from fastlr._local.smoother import Smoother, ignore, subset
+from fastlr._types import Array
+
+MOST_ROWS_FOR_EXACT_DOF = 1000
+_LEAST_DELTA_PER_ROW = 1e-9  # below it, δ₁ is mostly rounding
+
+
+class Noise:
+    """`sigma` is NaN if the smoother passes through every row."""
+
+    def __init__(self, smoother: Smoother) -> None:
+        self._plain = smoother.with_robustness(None)
+        rows = smoother.rows
+        fit = self._plain.at(rows.x, "spreads")
+        assert fit.spreads is not None
+        self._diagonal = 1 - 2 * rows.w * fit.spreads[:, 2] + fit.spreads[:, 1]  # of M
+        self.delta1 = float(self._diagonal.sum())
+        self.sigma = math.nan
+        if self.delta1 > _LEAST_DELTA_PER_ROW * len(rows.y):
+            robustness = smoother.robustness
+            r = (
+                rows.y - fit.values
+                if robustness is None
+                else _robust_residuals(smoother, robustness)
+            )
+            self.sigma = math.sqrt((rows.w * r * r).sum() / self.delta1)
+
+    @functools.cached_property
+    def delta2(self) -> float:
+        rows, m = self._plain.rows, len(self._diagonal)
+        if m > MOST_ROWS_FOR_EXACT_DOF:
+            # A row of M² from its diagonal entry: right to first order near both extremes, a
+            # projection (1) and a smoother that all but interpolates (0).
+            return float((self._diagonal**2 * np.maximum(1, 2 - self._diagonal)).sum())
+        cloud = Cloud(rows.x, rows.y, rows.w, rows.metric, rows.degree, exact=True)
+        smoother = np.zeros((m, m))
+        cloud.run_carefully(self._plain.job(cloud.x, "spreads"), np.arange(m), ignore, smoother)
+        residual_maker = np.eye(m) - smoother
+        return float(np.square(residual_maker @ residual_maker.T).sum())
+
+    @property
+    def dof(self) -> float:
+        return math.nan if math.isnan(self.sigma) else self.delta1**2 / self.delta2
+
+
+def _robust_residuals(smoother: Smoother, robustness: Array) -> Array:
+    """(I − L) z, for Cleveland's pseudovalues z."""
+    rows, r = smoother.rows, smoother.residuals()
+    sizes = np.sqrt(rows.w) * np.abs(r)
+    limit = 6 * np.median(sizes)
+    u = np.divide(sizes, limit, out=np.zeros(len(r)), where=(robustness > 0) & (limit > 0))
+    z = rows.y - r + robustness * r / np.mean(np.sqrt(robustness) * (1 - 5 * u * u))
+    pseudo = subset(rows, np.arange(len(z)), rows.w, z)
+    residuals = np.empty(len(z))
+    residuals[pseudo.order] = Smoother(pseudo, smoother.kernel, span=smoother.span).residuals()
+    return residuals

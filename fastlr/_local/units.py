@@ -1,0 +1,92 @@
+"""The units that the kernels work in.
+
+Data is rescaled by powers of two, which rounds nothing. Differences of x are then those of the
+caller's numbers, whatever their offset, and no square leaves the range of float64.
+"""
+
+import math
+
+import numpy as np
+
+from fastlr._types import Array
+
+_LARGEST_X = 300  # as a power of two: it leaves more room for small gaps than for far queries
+_FARTHEST_QUERY = 2.0**500
+_RADII = (2.0**-500, 2.0**1000)
+_LIGHTEST = 2.0**-900  # relative to the heaviest row
+
+
+def times_power_of_two(values: Array, exponent: Array | int) -> Array:
+    """A C-ordered float64 result of `ldexp`, which is slow, by a product where one will do."""
+    with np.errstate(over="ignore", under="ignore"):
+        if np.abs(exponent).max() < 1000:
+            return np.multiply(values, np.ldexp(1.0, exponent), dtype=np.float64, order="C")
+        return np.ldexp(values, exponent, dtype=np.float64, order="C")
+
+
+def exponents_of(values: Array) -> Array:
+    """Per column, the least e with every magnitude below 2^e."""
+    return np.frexp(np.maximum(values.max(axis=0), -values.min(axis=0)))[1]
+
+
+def standard_deviations(X: Array, weights: Array | None) -> Array:
+    """The variance divides by Σw. A constant feature gets 1."""
+    exponents = exponents_of(X)
+    if weights is not None:
+        weights = weights / weights.max()
+    x = times_power_of_two(X, -exponents)
+    x -= x[0 if weights is None else weights.argmax()].copy()
+    x -= np.average(x, axis=0, weights=weights)
+    scale = np.ldexp(np.sqrt(np.average(x * x, axis=0, weights=weights)), exponents)
+    return np.where(scale > 0, scale, 1.0)
+
+
+class Units:
+    def __init__(self, X: Array, y: Array, weights: Array | None, scale: Array) -> None:
+        fractions, scale_exponents = np.frexp(scale)
+        common = _LARGEST_X - int((exponents_of(X) - scale_exponents).max())
+        self._x_exponents = common - scale_exponents
+        self._distance_fraction, self._distance_exponent = float(fractions[0]), common
+        self.metric = fractions[0] / fractions  # what is left of 1 / scale
+        self.y_exponent = int(exponents_of(y))
+        # A median, since robust fits must survive outliers that would swamp a mean.
+        sample = np.sort(y[:: max(1, len(y) // 256)])
+        self._y_centre = math.ldexp(sample[len(sample) // 2], -self.y_exponent)
+        self._w_exponent, self._lightest = 0, 0.0
+        if weights is not None:
+            # The weights straddle 1, so that their squares fit too. The exponent is even.
+            self._lightest = max(float(weights.min()), float(weights.max()) * _LIGHTEST)
+            ends = math.frexp(self._lightest)[1] + math.frexp(weights.max())[1]
+            self._w_exponent = ends // 4 * 2
+
+    def points(self, X: Array) -> Array:
+        x = times_power_of_two(X, self._x_exponents)
+        return np.clip(x, -_FARTHEST_QUERY, _FARTHEST_QUERY, out=x)
+
+    def targets(self, y: Array) -> Array:
+        centred = times_power_of_two(y, -self.y_exponent)
+        centred -= self._y_centre
+        return centred
+
+    def weights(self, weights: Array | None) -> Array | None:
+        if weights is None:
+            return None
+        return times_power_of_two(np.maximum(weights, self._lightest), -self._w_exponent)
+
+    def radius(self, bandwidth: float) -> float:
+        scaled = times_power_of_two(np.array(bandwidth), self._distance_exponent)
+        return float(np.clip(scaled * self._distance_fraction, *_RADII))
+
+    def bandwidths(self, radii: Array) -> Array:
+        found = times_power_of_two(radii / self._distance_fraction, -self._distance_exponent)
+        return np.clip(found, 1e-307, 1e308)
+
+    def predictions(self, values: Array) -> Array:
+        return times_power_of_two(values + self._y_centre, self.y_exponent)
+
+    def slopes(self, slopes: Array) -> Array:
+        return times_power_of_two(slopes, self._x_exponents + self.y_exponent)
+
+    def sigma(self, sigma: float) -> float:
+        """The standard deviation of a row whose weight, as the caller gave it, is 1."""
+        return float(times_power_of_two(np.array(sigma), self.y_exponent + self._w_exponent // 2))
