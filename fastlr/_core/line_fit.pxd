@@ -13,6 +13,7 @@ ctypedef struct Moments:
     double[10] plain  # interleaved: with w, with wy
     double[10] squared  # with the kernel squared; interleaved: with w, with w2
     double[3] noise  # the size of the operands behind each diagonal entry
+    double[6] squared_noise  # the same for `squared`, and interleaved as it is
     double centre, scale
     double own_kernel  # of a row at the query
 

@@ -27,6 +27,23 @@ cdef double LOG_NEGLIGIBLE = 30
 TERMS = np.array([[0, 0], [0, 1], [1, 1]], np.intc)
 
 
+cdef inline bint write_spreads(
+    const Moments* moments, const double* dual, int degree, double* spreads
+) noexcept nogil:
+    """The two sums of squares of the smoother's row; false if they have cancelled."""
+    cdef int channel, j, k
+    cdef double operands
+    for channel in range(2):
+        spreads[channel] = operands = 0
+        for j in range(degree + 1):
+            operands += dual[j] * moments.squared_noise[2 * j + channel] * dual[j]
+            for k in range(degree + 1):
+                spreads[channel] += dual[j] * moments.squared[2 * (j + k) + channel] * dual[k]
+        if not spreads[channel] > LEAST_PIVOT * operands:
+            return False
+    return True
+
+
 cdef class LineFit:
     """One thread's workspace. The tree's points are the distinct x, and `line` has the rows."""
 
@@ -136,7 +153,7 @@ cdef class LineFit:
         cdef double leverage = moments.own_kernel * (
             inverse[0] + p1 * inverse[1] * p1 + p2 * inverse[2] * p2
         )
-        cdef Py_ssize_t j, k, row = left_out_of(job, i)
+        cdef Py_ssize_t row = left_out_of(job, i)
         cdef double rest = 1
         if row >= 0:
             rest -= self.row_w[row] * leverage
@@ -146,19 +163,14 @@ cdef class LineFit:
         job.values[i], job.status[i] = value, FINE
         if job.slopes:
             job.slopes[i] = (linear + quadratic * (2 * u - tilt)) * moments.scale
+        if job.spreads == NULL:
+            return True
         cdef double[3] dual  # the smoother's weights are w * kernel times this polynomial
-        cdef double* spreads
-        if job.spreads:
-            dual[2] = p2 * inverse[2]
-            dual[1] = p1 * inverse[1] - tilt * dual[2]
-            dual[0] = inverse[0] - mean * dual[1] - mean_square * dual[2]
-            spreads = job.spreads + 3 * i
-            spreads[0], spreads[1], spreads[2] = 0, 0, leverage
-            for j in range(job.degree + 1):
-                for k in range(job.degree + 1):
-                    spreads[0] += dual[j] * moments.squared[2 * (j + k)] * dual[k]
-                    spreads[1] += dual[j] * moments.squared[2 * (j + k) + 1] * dual[k]
-        return True
+        dual[2] = p2 * inverse[2]
+        dual[1] = p1 * inverse[1] - tilt * dual[2]
+        dual[0] = inverse[0] - mean * dual[1] - mean_square * dual[2]
+        job.spreads[3 * i + 2] = leverage
+        return write_spreads(moments, dual, job.degree, job.spreads + 3 * i)
 
     cdef int solve_carefully(self, Py_ssize_t i) except -1 nogil:
         cdef const Job* job = &self.job

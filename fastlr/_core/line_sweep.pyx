@@ -105,7 +105,7 @@ cdef Py_ssize_t gaussian_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) ex
 
     cdef double[MOST_TERMS] inverse_factorial, series
     cdef double term = (half / h) * (extent / h) * (MOST_TILT / most_tilt), tilt = term
-    cdef int j, n_terms = 1
+    cdef int j, k, n_terms = 1
     inverse_factorial[0] = 1
     while term * inverse_factorial[n_terms - 1] > 1e-16 * n_terms and n_terms < MOST_TERMS:
         inverse_factorial[n_terms] = inverse_factorial[n_terms - 1] / n_terms
@@ -131,6 +131,9 @@ cdef Py_ssize_t gaussian_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) ex
             exponential_series(2 * tilt, inverse_factorial, n_terms, series)
             memset(moments.squared, 0, sizeof(moments.squared))
             correlate(series, n_terms, squared, job.degree, moments.squared)
+            for j in range(2 * job.degree + 2):
+                k = j + j // 2 * 2  # an even power, in either channel
+                moments.squared_noise[j] = max(moments.squared[k], squared[k])
         for j in range(job.degree + 1):
             moments.noise[j] = max(moments.plain[4 * j], plain[4 * j])
         if job.spreads or job.left_out:
@@ -219,6 +222,7 @@ cdef Py_ssize_t compact_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) exc
         sides[j].second = fit.tree.rows.w2 if j else fit.tree.rows.wy
     anchor(fit, &moments, edges, sides, n_sides)
     cdef double[3] largest = [0, 0, 0]
+    cdef double[6] largest_squared = [0, 0, 0, 0, 0, 0]
     cdef double farthest = 0
     for i in range(start, stop):
         h = job.radii[i]
@@ -238,6 +242,9 @@ cdef Py_ssize_t compact_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) exc
         # Rows that have left stay in the rounding error.
         for j in range(job.degree + 1):
             largest[j] = max(largest[j], sides[0].both[4 * j])
+        if job.spreads:
+            for j in range(2 * job.degree + 2):
+                largest_squared[j] = max(largest_squared[j], sides[1].both[j + j // 2 * 2])
         for j in range(n_sides):
             update(&sides[j], &fit.tree.rows, &moments, edges[1], moved[1], 0, -2)
             update(&sides[j], &fit.tree.rows, &moments, edges[0], moved[0], -1, 1)
@@ -252,7 +259,9 @@ cdef Py_ssize_t compact_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) exc
         expand(&sides[0], &moments, q[i], h, job.degree, moments.plain)
         if job.spreads:
             expand(&sides[1], &moments, q[i], h, job.degree, moments.squared)
-        if (job.spreads and growth > 200) or not fit.solve_moments(i, &moments):
+            for j in range(2 * job.degree + 2):
+                moments.squared_noise[j] = largest_squared[j] * max(1.0, growth * growth / 512)
+        if not fit.solve_moments(i, &moments):
             fit.solve_carefully(i)
     return stop
 
@@ -311,10 +320,11 @@ cdef inline void expand_as(
     int step, int exponent, const Sides* sides, const Moments* moments, double q, double h,
     int degree, double* out,
 ) noexcept nogil:
-    cdef double[19] stretch, lead, series
+    cdef double[19] lead, series
+    cdef const double* sums = &sides.both[0]
     cdef int j, k, odd, n_terms, top = step * exponent
     cdef double coefficient
-    powers_of(1 / (h * moments.scale), top + 1, stretch)
+    cdef double power, stretch = 1 / (h * moments.scale)
     powers_of((moments.centre - q) / h, top + 1, lead)
     memset(out, 0, 10 * sizeof(double))
     for odd in range(1 + step % 2):
@@ -327,6 +337,9 @@ cdef inline void expand_as(
                 n_terms = step * k + 1
                 for j in range(n_terms):
                     series[j] += coefficient * BINOMIAL[step * k][j] * lead[step * k - j]
+        power = 1
         for j in range(n_terms):
-            series[j] *= stretch[j]
-        correlate(series, n_terms, &sides.net[0] if odd else &sides.both[0], degree, out)
+            series[j] *= power
+            power *= stretch
+        correlate(series, n_terms, sums, degree, out)
+        sums = &sides.net[0]
