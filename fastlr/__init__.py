@@ -12,6 +12,7 @@ from fastlr._config import build_info, config
 from fastlr._descent.estimator import GradientDescent
 from fastlr._linear.linear_regression import LinearRegression
 from fastlr._linear.summary import Summary
+from fastlr._local.estimators import LocalRegression, Loess
 from fastlr._version import __version__ as __version__
 from fastlr.exceptions import (
     ConvergenceWarning,
@@ -26,6 +27,8 @@ __all__ = [
     "DivergenceError",
     "GradientDescent",
     "LinearRegression",
+    "LocalRegression",
+    "Loess",
     "NotFittedError",
     "RankWarning",
     "SparseDataWarning",
