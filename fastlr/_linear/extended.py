@@ -1,5 +1,6 @@
 """Arrays of double-doubles, for the O(p²) and O(p³) algebra that float64 would spoil."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fastlr._config import settings
 from fastlr._core.extended import Operation, combine, row_products, substitute
+from fastlr._core.householder import triangularise
 from fastlr._threads import parallel_map, row_ranges
 from fastlr._types import Array
 
@@ -29,6 +31,10 @@ class Extended:
         parts[0] = value
         return cls(parts)
 
+    @classmethod
+    def joined(cls, pieces: Sequence[Any], axis: int = 0) -> "Extended":
+        return cls(np.concatenate([cls.of(piece).parts for piece in pieces], axis=1 + axis))
+
     @property
     def hi(self) -> Array:
         """The nearest float64 values."""
@@ -48,6 +54,11 @@ class Extended:
 
     def ldexp(self, exponents: Any) -> "Extended":
         return Extended(np.stack([np.ldexp(part, exponents) for part in self.parts]))
+
+    def sqrt(self) -> "Extended":
+        """Of positive numbers."""
+        root = Extended.of(np.sqrt(self.hi))
+        return (root + self / root).ldexp(-1)
 
     def __getitem__(self, index: Any) -> "Extended":
         return Extended(np.stack([part[index] for part in self.parts]))
@@ -121,3 +132,27 @@ class Extended:
         spread = np.empty((2, *shape))
         spread[0], spread[1] = self.parts
         return spread
+
+
+class Triangulation:
+    """Householder QR of a matrix whose *columns* are the rows of `columns`, with full pivoting.
+
+    The pivoting keeps a light row's digits however heavy the others are. The rows of `others`
+    are further columns, which are reflected but never become pivots.
+    """
+
+    def __init__(self, columns: Extended, others: Any) -> None:
+        count = columns.shape[0]
+        work = Extended.joined([columns, others]).packed()
+        self.order = np.arange(count)  # of the pivots
+        self.rank = rank = triangularise(work, self.order, settings().level)
+        self.lower = Extended(work[:, :count, :rank])  # Rᵀ, its rows in the order of the pivots
+        self.explained = Extended(work[:, count:, :rank])  # the others, along the pivots
+        self.left = Extended(work[:, count:, rank:])  # and across them
+
+    def fits(self) -> Extended:
+        """For each of the others, its least-squares coefficients on the columns."""
+        fits = Extended.of(np.zeros((self.explained.shape[0], len(self.order))))
+        pivots = self.lower[: self.rank]
+        fits[:, self.order[: self.rank]] = pivots.substitute(self.explained, transposed=True)
+        return fits

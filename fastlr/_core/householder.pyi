@@ -1,0 +1,3 @@
+from fastlr._types import Array
+
+def triangularise(array: Array, order: Array, level: int) -> int: ...

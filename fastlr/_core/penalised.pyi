@@ -1,0 +1,22 @@
+from fastlr._types import Array
+
+def solve_plainly(
+    array: Array,
+    alpha: float,
+    gram: Array | None,
+    prior: Array | None,
+    fit_intercept: bool,
+    penalize_intercept: bool,
+    level: int,
+) -> tuple[Array, Array, Array, int, tuple[int, ...], float, float] | None: ...
+def hat_trace(
+    array: Array,
+    alpha: float,
+    gram: Array | None,
+    prior: Array | None,
+    fit_intercept: bool,
+    penalize_intercept: bool,
+    level: int,
+) -> float | None: ...
+def add_dense_gram(R: Array, gram: Array, level: int) -> None: ...
+def add_sparse_gram(values: Array, columns: Array, starts: Array, gram: Array) -> None: ...

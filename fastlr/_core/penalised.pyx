@@ -1,0 +1,304 @@
+"""The penalised normal equations, for the problems that a float64 factor of them can solve."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport isfinite, sqrt
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from fastlr._core.arrays cimport data_of
+from fastlr._core.cholesky cimport factor_space, factorise, solve
+from fastlr._core.double_double cimport (
+    dd,
+    dd_add,
+    dd_array,
+    dd_axpy,
+    dd_clear,
+    dd_copy,
+    dd_dot,
+    dd_from,
+    dd_get,
+    dd_halves,
+    dd_mul,
+    dd_of,
+    dd_put,
+    dd_sub,
+    dd_symv,
+)
+from fastlr._core.factor cimport Factor
+from fastlr._core.memory cimport allocate
+from fastlr._core.moments cimport uncentre_table
+from fastlr._core.table cimport Table, table_at, table_row, table_size, view_table
+
+import numpy as np
+
+from fastlr._core.least_squares import noise_levels
+
+cdef double HUGE = 2.0**400, TINY = 2.0**-400
+# Zeroing the noise directions of X moves the solution by at most the noise times the inverse's
+# norm. Within these bounds that is no more than the rounding of float64 moments, and is skipped.
+cdef double WELL_PENALISED = 4e3, USUAL_NOISE = 1.01e-12, HARMLESS_NOISE = 1e-10
+cdef Py_ssize_t INTERRUPTIBLE_FROM = 10_000_000  # products
+
+cdef object empty = np.empty
+
+ctypedef struct System:
+    # The unknowns are the columns first to p of `sums`, where column 0 is the intercept.
+    Table moments, sums  # as given, and about zero unless the intercept is free
+    Py_ssize_t first, n
+    bint fit_intercept
+    double alpha
+    dd_array penalty  # the lower triangle of R'R; NULL for the identity
+    Factor factor
+    double inverse_norm, condition
+    dd_array right, unknowns, spare
+    double* space
+
+
+cdef inline dd_array sums_row(const System* system, Py_ssize_t i) noexcept nogil:
+    return dd_from(table_row(&system.sums, system.first + i), system.first)
+
+
+cdef bint add_penalty(System* system, dd_array matrix) noexcept nogil:
+    """X'X + alpha R'R. Returns whether the penalty is far from overflow and underflow."""
+    cdef Py_ssize_t i, n = system.n
+    cdef dd_array row, penalty
+    cdef dd alpha = dd_of(system.alpha)
+    cdef double size
+    if not TINY < system.alpha < HUGE:
+        return False
+    for i in range(n):
+        row = dd_from(matrix, i * n)
+        dd_copy(i + 1, sums_row(system, i), row)
+        if system.penalty.hi == NULL:
+            dd_put(row, i, dd_add(dd_get(row, i), alpha))
+            continue
+        penalty = dd_from(system.penalty, i * n)
+        size = penalty.hi[i]
+        if size != 0 and not TINY < size < HUGE:
+            return False
+        dd_axpy(system.sums.level, i + 1, alpha, penalty, row)
+        if not row.hi[i] > 0:
+            return False
+    return True
+
+
+cdef void measure(System* system) noexcept nogil:
+    """Restate the factor's estimates for columns of X of unit norm, whose errors they magnify."""
+    cdef Py_ssize_t i, j
+    cdef double* scale = system.spare.hi
+    cdef double* squares = system.spare.lo
+    cdef const double* row
+    cdef double entry, total, share = 0, largest = 1
+    for i in range(system.n):
+        row = sums_row(system, i).hi
+        share = max(share, row[i] * system.factor.scale[i] * system.factor.scale[i])
+        scale[i], total = 1 / sqrt(row[i]) if row[i] > 0 else 0, 1
+        for j in range(i):
+            entry = row[j] * scale[i] * scale[j]
+            squares[j] += entry * entry
+            total += entry * entry
+        squares[i] = total
+    for i in range(system.n):
+        largest = max(largest, squares[i])
+    system.inverse_norm = system.factor.inverse_norm * share
+    system.condition = system.inverse_norm * sqrt(largest)
+
+
+cdef int ignores_noise(System* system, const double* noise) except -1 nogil:
+    """Whether X has no noise directions, or the penalty makes them harmless."""
+    cdef const Table* table = &system.moments if system.fit_intercept else &system.sums
+    cdef Py_ssize_t j, p = table.p
+    cdef double square, worst = 0
+    cdef Factor factor
+    for j in range(p):
+        square = table_row(table, 1 + j).hi[1 + j]
+        if square > 0:
+            worst = max(worst, noise[j] / sqrt(square))
+    if system.inverse_norm <= WELL_PENALISED and (
+        worst <= USUAL_NOISE or worst * max(system.inverse_norm, 1) <= HARMLESS_NOISE
+    ):
+        return True
+    factor.matrix, factor.n, factor.stride = dd_from(table_row(table, 1), 1), p, p + 2
+    factor.noise, factor.exponents, factor.level = noise, NULL, table.level
+    cdef double* space = allocate(factor_space(p))
+    try:
+        return factorise(&factor, space, True)
+    finally:
+        free(space)
+
+
+cdef int prepare(
+    System* system, array, double alpha, gram, bint fit_intercept, bint penalize_intercept,
+    int level,
+) except -1:
+    """Returns whether the float64 factor will do. The caller frees `space` in any case."""
+    system.space = NULL
+    system.moments = system.sums = view_table(array, level)
+    cdef Py_ssize_t p = system.moments.p, k = system.moments.k, n = p + penalize_intercept
+    cdef bint about_zero = penalize_intercept or not fit_intercept, usable
+    system.first, system.n = 1 - penalize_intercept, n
+    system.alpha, system.fit_intercept = alpha, fit_intercept
+    system.penalty.hi = NULL
+    if gram is not None:
+        system.penalty = dd_halves(<double*>data_of(gram), n * n)
+    levels = noise_levels(array, fit_intercept)
+    cdef const double* noise = <double*>data_of(levels)
+    cdef Py_ssize_t used = 7 * n + 2 * n * n + factor_space(n)
+    cdef double* space = allocate(used + about_zero * 2 * table_size(p, k))
+    cdef Factor* factor = &system.factor
+    system.space = space
+    with nogil:
+        system.right, system.unknowns = dd_halves(space, n), dd_halves(space + 2 * n, n)
+        system.spare = dd_halves(space + 4 * n, n)
+        if about_zero:
+            system.sums = table_at(space + used, p, k, level)
+            dd_copy(table_size(p, k), system.moments.entries, system.sums.entries)
+            uncentre_table(&system.sums, NULL)
+        memset(space + 6 * n, 0, n * sizeof(double))
+        factor.matrix, factor.n, factor.stride = dd_halves(space + 7 * n, n * n), n, n
+        factor.noise, factor.exponents, factor.level = space + 6 * n, NULL, level
+        usable = add_penalty(system, factor.matrix)
+        usable = usable and factorise(factor, space + 7 * n + 2 * n * n, True)
+        if usable:
+            measure(system)
+            usable = ignores_noise(system, noise)
+    return usable
+
+
+cdef double solve_target(System* system, Py_ssize_t target, const double* prior) noexcept nogil:
+    """Fill in the unknowns, and return the residual sum of squares."""
+    cdef Py_ssize_t n = system.n
+    cdef int level = system.sums.level
+    cdef dd_array row = sums_row(system, n + target), pull = system.unknowns, x = system.unknowns
+    cdef dd_array guess = dd_array(<double*>prior, system.spare.lo)
+    dd_copy(n, row, system.right)
+    if prior:
+        dd_clear(n, system.spare)
+        if system.penalty.hi:
+            dd_clear(n, pull)
+            dd_symv(level, n, system.penalty, n, guess, pull)
+        else:
+            pull = guess
+        dd_axpy(level, n, dd_of(system.alpha), pull, system.right)
+    solve(&system.factor, system.right, x)
+    dd_clear(n, system.spare)
+    dd_symv(level, n, sums_row(system, 0), system.sums.p + 2, x, system.spare)
+    cdef dd explained = dd_dot(level, n, x, row)
+    cdef dd excess = dd_sub(explained, dd_dot(level, n, x, system.spare))
+    return dd_sub(dd_sub(dd_get(row, n), explained), excess).hi
+
+
+cdef double intercept_of(System* system, Py_ssize_t target) noexcept nogil:
+    cdef Py_ssize_t j, p = system.moments.p
+    if system.first == 0:
+        return system.unknowns.hi[0]
+    if not system.fit_intercept:
+        return 0
+    for j in range(p):
+        dd_put(system.spare, j, dd_get(table_row(&system.moments, 1 + j), 0))
+    return dd_sub(
+        dd_get(table_row(&system.moments, 1 + p + target), 0),
+        dd_dot(system.moments.level, p, system.unknowns, system.spare),
+    ).hi
+
+
+def solve_plainly(
+    array, double alpha, gram, prior, bint fit_intercept, bint penalize_intercept, int level
+):
+    """The first fields of a Solution, or None. `gram` is R'R, (2, n, n), or None for I."""
+    cdef System system
+    cdef Py_ssize_t t, j, p, k, prior_step = 0
+    cdef const double* priors = <double*>data_of(prior)
+    cdef double* slopes
+    cdef double* offsets
+    cdef double* squares
+    cdef double total = 0
+    try:
+        if not prepare(&system, array, alpha, gram, fit_intercept, penalize_intercept, level):
+            return None
+        p, k = system.moments.p, system.moments.k
+        if prior is not None and prior.ndim == 2:
+            prior_step = system.n
+        coef, intercept, rss = empty((k, p)), empty(k), empty(k)
+        slopes, offsets = <double*>data_of(coef), <double*>data_of(intercept)
+        squares = <double*>data_of(rss)
+        with nogil:
+            for t in range(k):
+                if p * p * k >= INTERRUPTIBLE_FROM:
+                    with gil:
+                        PyErr_CheckSignals()
+                squares[t] = solve_target(&system, t, priors + t * prior_step if priors else NULL)
+                total += squares[t]
+                squares[t] = max(squares[t], 0)
+                offsets[t] = intercept_of(&system, t)
+                for j in range(p):
+                    slopes[t * p + j] = system.unknowns.hi[system.n - p + j]
+        if not isfinite(total):
+            return None
+        return coef, intercept, rss, p, (), system.inverse_norm, system.condition
+    finally:
+        free(system.space)
+
+
+def hat_trace(
+    array, double alpha, gram, prior, bint fit_intercept, bint penalize_intercept, int level
+):
+    """The trace of the hat matrix, or None. It does not depend on the prior."""
+    cdef System system
+    cdef Py_ssize_t i, j
+    cdef dd trace = dd_of(fit_intercept and not penalize_intercept)
+    try:
+        if not prepare(&system, array, alpha, gram, fit_intercept, penalize_intercept, level):
+            return None
+        for i in range(system.n):
+            PyErr_CheckSignals()
+            with nogil:
+                for j in range(system.n):
+                    dd_put(system.right, j, dd_get(sums_row(&system, max(i, j)), min(i, j)))
+                solve(&system.factor, system.right, system.unknowns)
+                trace = dd_add(trace, dd_get(system.unknowns, i))
+        return trace.hi
+    finally:
+        free(system.space)
+
+
+cdef inline void keep_nonzero(dd_array gram, Py_ssize_t at) noexcept nogil:
+    """A square that underflowed must not pass for a column without a penalty."""
+    if gram.hi[at] == 0:
+        gram.hi[at] = TINY * TINY
+
+
+def add_dense_gram(const double[:, ::1] R, gram, int level):
+    """Add R'R to the lower triangle of `gram`, (2, n, n). Leading zeros of a row cost nothing."""
+    cdef Py_ssize_t i, j, first, n = R.shape[1]
+    cdef dd_array sums = dd_halves(<double*>data_of(gram), n * n), row
+    zeros = np.zeros(n)
+    row.lo = <double*>data_of(zeros)
+    for i in range(R.shape[0]):
+        PyErr_CheckSignals()
+        first = 0
+        while first < n and R[i, first] == 0:
+            first += 1
+        for j in range(first, n):
+            if R[i, j] != 0:
+                row.hi = <double*>&R[i, first]
+                dd_axpy(level, j + 1 - first, dd_of(R[i, j]), row, dd_from(sums, j * n + first))
+                keep_nonzero(sums, j * n + j)
+
+
+def add_sparse_gram(
+    const double[::1] values, const Py_ssize_t[::1] columns, const Py_ssize_t[::1] starts, gram
+):
+    """The same for the arrays of a CSR matrix with sorted indices."""
+    cdef Py_ssize_t i, a, b, at, n = gram.shape[1]
+    cdef dd_array sums = dd_halves(<double*>data_of(gram), n * n)
+    cdef dd product
+    for i in range(starts.shape[0] - 1):
+        PyErr_CheckSignals()
+        for a in range(starts[i], starts[i + 1]):
+            if values[a] != 0:
+                for b in range(starts[i], a + 1):
+                    at = columns[a] * n + columns[b]
+                    product = dd_mul(dd_of(values[a]), dd_of(values[b]))
+                    dd_put(sums, at, dd_add(dd_get(sums, at), product))
+                keep_nonzero(sums, columns[a] * (n + 1))

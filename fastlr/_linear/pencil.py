@@ -1,0 +1,226 @@
+"""The penalised problem as two square roots in double-double, which any alpha can be put into.
+
+Normal equations lose whichever of XᵀX and αRᵀR is the smaller, although it alone decides the
+directions that the larger leaves open. So the null space of X is taken out first, and the rest
+is solved as one stacked least-squares problem.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core.cholesky import Cholesky
+from fastlr._core.least_squares import noise_levels
+from fastlr._input.sparse import is_sparse
+from fastlr._linear.extended import Extended, Triangulation
+from fastlr._linear.moments import Moments
+from fastlr._linear.problem import Objective, Solution
+from fastlr._memory import require_memory
+from fastlr._types import Array
+
+_ABSENT = -(1 << 20)  # the exponent of zero
+_ARITHMETIC_NOISE = 1e-12
+_MOST_NOISE = 1e-4
+_OUT_OF_RANGE = (
+    "A coefficient is outside the range of float64, because X, y and the prior differ too much "
+    "in magnitude. Change the units of one of them."
+)
+
+
+class Pencil:
+    """‖u·lower − fitted‖² + α 4^shift ‖u·penalty − pulls‖² + least_rss, for each target.
+
+    Vectors are rows. The unknowns u stand for the intercept and the independent columns of X,
+    and θ = u·basis + base, which has the intercept first if there is one. All is in the units of
+    the moments.
+    """
+
+    def __init__(self, moments: Moments, objective: Objective) -> None:
+        self.moments, self.objective = moments, objective
+        self.lead = lead = int(objective.fit_intercept)
+        p, k = moments.n_features, moments.n_targets
+        rows = p if objective.R is None else objective.R.shape[0]
+        require_memory(100 * (p + k) * (p + rows), "Solving so ill-conditioned a problem")
+        self.units = np.r_[np.zeros(lead, int), moments.units[1 : 1 + p]]
+        self.target_units = moments.units[1 + p :, None].astype(int)
+        self.noise = noise_levels(moments.table, objective.fit_intercept)
+        kept, null = self._factor_rows()
+        whole = self._penalty_in_units()
+        self.penalty = Extended.of(whole[kept])
+        self.pulls = Extended.of(np.zeros((k, whole.shape[1])))
+        if objective.prior is not None:
+            self.pulls = Extended.of(self._prior_in_units()) @ whole
+        self.basis = Extended.of(np.eye(lead + p)[kept])
+        self.base = Extended.of(np.zeros((k, lead + p)))
+        self.shared = null[:0]  # the directions that neither X nor R sees
+        if null.shape[0]:
+            self._eliminate(null, whole)
+
+    def solve(self) -> Solution:
+        data, columns, exponents, weigh = self._stacked()
+        right = Extended.joined([self.fitted, weigh(self.pulls, 0)], axis=1)
+        unknowns = Triangulation(columns, right).fits()
+        excess = (unknowns @ data - self.fitted).hi
+        with np.errstate(all="ignore"):
+            # Straight to the units of X, since those of the moments may not hold the result.
+            theta = unknowns @ self.basis.ldexp(-exponents - self.units)
+            theta = np.ldexp((theta + self.base.ldexp(-self.units)).hi, self.target_units)
+            rss = self.least_rss + (excess**2).sum(axis=1)
+        if not np.isfinite(theta).all():
+            raise ValueError(_OUT_OF_RANGE)
+        involved = self.shared.hi.any(axis=0)
+        return Solution(
+            np.ascontiguousarray(theta[:, self.lead :]),
+            theta[:, 0].copy() if self.lead else np.zeros(len(theta)),
+            rss,
+            self.lower.shape[0] - self.lead,
+            tuple(np.flatnonzero(involved[self.lead :]).tolist()),
+            repeats_intercept=bool(self.lead and self._constants(self.shared[:, 1:]).hi.any()),
+        )
+
+    def hat_trace(self) -> float:
+        columns = self._stacked()[1]
+        return float((Triangulation(columns, np.eye(*columns.shape)).explained.hi ** 2).sum())
+
+    def _stacked(self) -> tuple[Extended, Extended, Array, Any]:
+        """The data's part and the whole, each unknown scaled by 2^exponents; and √α as a map."""
+        mantissa, exponent = math.frexp(self.objective.alpha)
+        root = Extended.of(math.ldexp(mantissa, exponent % 2)).sqrt()
+        shift = self.shift + exponent // 2
+
+        def weigh(rows: Extended, exponents: Any) -> Extended:
+            with np.errstate(over="ignore"):
+                return (rows * root).ldexp(shift - exponents)
+
+        exponents = np.maximum(_peaks(self.lower.hi), _peaks(self.penalty.hi) + shift)[:, None]
+        data = self.lower.ldexp(-exponents)
+        columns = Extended.joined([data, weigh(self.penalty, exponents)], axis=1)
+        return data, columns, exponents, weigh
+
+    def _factor_rows(self) -> tuple[Array, Extended]:
+        """Set the data's part. Returns the entries of θ that are unknowns, and X's null space."""
+        moments, p = self.moments, self.moments.n_features
+        gram, cross, squares = moments.products(centred=bool(self.lead))
+        units = None if moments.exponents is None else moments.exponents[1 : 1 + p].copy()
+        factor = Cholesky(gram.packed(), self.noise, units, settings().level, exact=True)
+        kept, root = factor.root()
+        self.norms = np.sqrt(gram.hi.diagonal())
+        self.lower, null = Extended(root), Extended(factor.null_space())
+        null = null.ldexp(-_peaks(null.hi)[:, None])
+        self.fitted = self.lower.substitute(cross[:, kept])
+        self.least_rss = np.maximum(
+            (squares - (self.fitted * self.fitted) @ np.ones(len(kept))).hi, 0
+        )
+        if len(kept) + self.lead >= moments.n_rows:
+            self.least_rss[:] = 0
+        if not self.lead:
+            return kept, null
+        root_weight, means = moments.weight_sum.sqrt(), moments.means
+        lower = Extended.of(np.zeros((1 + len(kept), 1 + len(kept))))
+        lower[0, 0], lower[1:, 0], lower[1:, 1:] = (
+            root_weight,
+            means[kept] * root_weight,
+            self.lower,
+        )
+        self.lower = lower
+        self.fitted = Extended.joined([(means[p:] * root_weight)[:, None], self.fitted], axis=1)
+        constants = self._constants(null) if self.objective.penalize_intercept else null @ means[:p]
+        return np.r_[0, 1 + kept], Extended.joined([-constants[:, None], null], axis=1)
+
+    def _constants(self, null: Extended) -> Extended:
+        """The value that each dependent combination of the columns takes; zero if it is noise."""
+        constants = null @ self.moments.means[: len(self.noise)]
+        noise = 4 * (np.abs(null.hi) * self.noise).sum(axis=1)
+        return constants * (np.abs(constants.hi) * np.sqrt(self.moments.weight_sum.hi) > noise)
+
+    def _penalty_in_units(self) -> Array:
+        """Rᵀ, with a row for every entry of θ. Sets `shift`, which centres its magnitudes."""
+        whole = dense_penalty(self.objective, self.moments.n_features)
+        peaks = _peaks(whole)
+        present = (peaks - self.units)[peaks > _ABSENT]
+        middle = int(present.min() + present.max()) // 2 if len(present) else 0
+        self.shift = middle - int(self.moments.units[0])
+        return np.asarray(np.ldexp(whole, -middle - self.units[:, None]))
+
+    def _prior_in_units(self) -> Array:
+        with np.errstate(over="ignore"):
+            prior = np.ldexp(
+                full_prior(self.objective, self.moments), self.units - self.target_units
+            )
+        if not np.isfinite(prior).all():
+            raise ValueError(_OUT_OF_RANGE)
+        return np.asarray(prior)
+
+    def _eliminate(self, null: Extended, whole: Array) -> None:
+        """Let the penalty, and failing that the smallest norm, decide what X leaves open."""
+        seen = _cleaned_product(null, Extended.of(whole))
+        if self.objective.R is not None:
+            decided = self._split(null, seen.hi.any(axis=0), seen, whole)
+            null, seen = null[decided], seen[decided]
+        count, scale = self.basis.shape[0], -_peaks(seen.hi)[:, None]
+        reduction = Triangulation(seen.ldexp(scale), Extended.joined([self.penalty, self.pulls]))
+        moves = reduction.fits() @ null.ldexp(scale)
+        self.penalty, self.pulls = reduction.left[:count], reduction.left[count:]
+        self.basis, self.base = self.basis - moves[:count], moves[count:]
+        if self.shared.shape[0]:
+            units = self.units[self.lead :]
+            metric = (units.min() + units.max()) // 2 - units
+            both = Extended.joined([self.basis, self.base])
+            shared, slopes = (rows[:, self.lead :].ldexp(metric) for rows in (self.shared, both))
+            both = both - Triangulation(shared, slopes).fits() @ self.shared
+            self.basis, self.base = both[:count], both[count:]
+
+    def _split(self, null: Extended, rows: Array, seen: Extended, whole: Array) -> Array:
+        """Set `shared`, and return the null vectors of X that span the rest."""
+        sizes = (Extended.of(np.abs(null.hi)) @ np.abs(whole[:, rows])).hi
+        # Rank does not depend on the scale of a row of R, nor on that of a null vector.
+        by_row = -_peaks(sizes.T)
+        by_vector = -_peaks(np.ldexp(sizes, by_row)).clip(-1000)[:, None]
+        seen, sizes = seen[:, rows].ldexp(by_row + by_vector), np.ldexp(sizes, by_row + by_vector)
+        # A null vector is known only as well as the columns that it combines.
+        real = self.norms > self.noise
+        doubt = np.where(
+            null.hi[:, self.lead :][:, real] != 0, self.noise[real] / self.norms[real], 0
+        )
+        doubt = np.minimum(doubt.max(axis=1, initial=_ARITHMETIC_NOISE), _MOST_NOISE)
+        noise = doubt * np.sqrt((sizes**2).sum(axis=1))
+        factor = Cholesky((seen @ seen.T).packed(), noise, None, settings().level, exact=True)
+        mixes = Extended(factor.null_space()).ldexp(np.where(noise > 0, by_vector[:, 0], 0))
+        self.shared = _cleaned_product(mixes.ldexp(-_peaks(mixes.hi)[:, None]), null, 1e-14)
+        return factor.root()[0]
+
+
+def dense_penalty(objective: Objective, n_features: int) -> Array:
+    """Rᵀ without its empty rows. A free intercept gets a row of zeros."""
+    R = objective.R
+    if R is None:
+        R = np.eye(n_features + objective.penalize_intercept)
+    elif is_sparse(R):
+        R = R.toarray()
+    R = R[R.any(axis=1)]
+    whole = np.zeros((n_features + objective.fit_intercept, len(R)))
+    whole[len(whole) - R.shape[1] :] = R.T
+    return whole
+
+
+def full_prior(objective: Objective, moments: Moments) -> Array:
+    """A row for each target, with a zero for a free intercept."""
+    prior = np.zeros((moments.n_targets, moments.n_features + objective.fit_intercept))
+    if objective.prior is not None:
+        prior[:, -objective.prior.shape[-1] :] = objective.prior
+    return prior
+
+
+def _peaks(rows: Array) -> Array:
+    """The binary exponent of each row's largest entry."""
+    largest = np.abs(rows).max(axis=1, initial=0.0)
+    return np.where(largest > 0, np.frexp(largest)[1], _ABSENT)
+
+
+def _cleaned_product(left: Extended, right: Extended, rounding: float = 1e-28) -> Extended:
+    """The product, with zeros where its terms cancel to rounding."""
+    product = left @ right
+    sizes = (Extended.of(np.abs(left.hi)) @ np.abs(right.hi)).hi
+    return product * (np.abs(product.hi) > rounding * sizes)
