@@ -10,7 +10,9 @@ except ImportError as _error:
 
 from fastlr._config import build_info, config
 from fastlr._descent.estimator import GradientDescent
+from fastlr._linear.differences import difference_matrix
 from fastlr._linear.linear_regression import LinearRegression
+from fastlr._linear.ridge import Ridge, Tikhonov
 from fastlr._linear.summary import Summary
 from fastlr._local.estimators import LocalRegression, Loess
 from fastlr._version import __version__ as __version__
@@ -31,10 +33,13 @@ __all__ = [
     "Loess",
     "NotFittedError",
     "RankWarning",
+    "Ridge",
     "SparseDataWarning",
     "Summary",
+    "Tikhonov",
     "build_info",
     "config",
+    "difference_matrix",
 ]
 
 
