@@ -22,6 +22,9 @@ from fastlr._core.descent_shared cimport (
 cdef extern from "simd/levels.h" nogil:
     void PREFETCH(const void* address) noexcept
 
+cdef enum:
+    ENTRIES_AHEAD = 32
+
 # The part of a step that does not depend on the batch is value -= shrink value + drift. A column
 # takes those parts only when a row needs it, all at once. One column fills one cache line.
 ctypedef struct Column:
@@ -92,29 +95,32 @@ cdef class _View:
 def gradient_of(rows, theta, out, Py_ssize_t start, Py_ssize_t stop):
     """Put the sum of w r x over start:stop in `out`, and return that of w r²."""
     cdef _View view = _View(rows)
-    # Scaling the two vectors saves a scattered read for each entry.
-    scaled = theta[1:] if rows.scale is None else theta[1:] * rows.scale
-    out[:] = 0
-    cdef const double* slopes = <double*>data_of(scaled)
+    # One scattered read an entry: a column's slope lies beside its sum, and carries its scale.
+    cdef double[:, ::1] pairs = np.empty((view.p, 2))
+    cdef const double* point = <double*>data_of(theta)
     cdef double* gradient = <double*>data_of(out)
-    cdef double w, r, squares = 0, intercept = theta[0] * view.one
-    cdef Py_ssize_t i, k
+    cdef double w, r, total = 0, squares = 0
+    cdef Py_ssize_t i, j, k, first, last, end = row_start(&view.X, stop)
     with nogil:
+        for j in range(view.p):
+            pairs[j, 0], pairs[j, 1] = point[1 + j] * (view.scale[j] if view.scale else 1), 0
         for i in range(start, stop):
             w = view.weight(i)
             if w == 0:
                 continue
+            first, last = row_start(&view.X, i), row_start(&view.X, i + 1)
             r = 0
-            for k in range(row_start(&view.X, i), row_start(&view.X, i + 1)):
-                r += view.shifted(k) * slopes[column_of(&view.X, k)]
-            r += intercept - view.target(i)
+            for k in range(first, last):
+                PREFETCH(&pairs[column_of(&view.X, min(k + ENTRIES_AHEAD, end - 1)), 0])
+                r += view.shifted(k) * pairs[column_of(&view.X, k), 0]
+            r += point[0] * view.one - view.target(i)
+            total += w * r
             squares += w * r * r
-            gradient[0] += w * r * view.one
-            for k in range(row_start(&view.X, i), row_start(&view.X, i + 1)):
-                gradient[1 + column_of(&view.X, k)] += w * r * view.shifted(k)
-        if view.scale:
-            for k in range(view.p):
-                gradient[1 + k] *= view.scale[k]
+            for k in range(first, last):
+                pairs[column_of(&view.X, k), 1] += w * r * view.shifted(k)
+        gradient[0] = total * view.one
+        for j in range(view.p):
+            gradient[1 + j] = pairs[j, 1] * (view.scale[j] if view.scale else 1)
     return squares
 
 

@@ -251,7 +251,8 @@ KERNEL void LEVEL(sum_columns)(const DenseRows *rows, ptrdiff_t start, ptrdiff_t
 }
 
 /* out[i] = w ‖x‖², the intercept's column included. */
-KERNEL void LEVEL(square_rows)(const DenseRows *rows, ptrdiff_t start, ptrdiff_t stop, double *out) {
+KERNEL void LEVEL(square_rows)(const DenseRows *rows, ptrdiff_t start, ptrdiff_t stop,
+                               double *out) {
     const LEVEL(Reader) reader = LEVEL(reader_of)(rows);
     for (ptrdiff_t i = start; i < stop; i++) {
         const double w = rows->weights ? rows->weights[i] : 1;

@@ -10,8 +10,10 @@ KERNEL void LEVEL(take_step)(ptrdiff_t width, double rate, ptrdiff_t n, const do
     theta[0] -= rate * (gradient[0] * share + (diagonal[0] * theta[0] + pull[0]));
     gradient[0] = 0;
     for (ptrdiff_t j = 1; j <= width; j += LANES) {
-        const vec old = v_load(theta + j), rest = v_fma(v_load(diagonal + j), old, v_load(pull + j));
-        v_store(theta + j, v_fma(v_set(-rate), v_fma(v_load(gradient + j), v_set(share), rest), old));
+        const vec old = v_load(theta + j);
+        const vec rest = v_fma(v_load(diagonal + j), old, v_load(pull + j));
+        const vec whole = v_fma(v_load(gradient + j), v_set(share), rest);
+        v_store(theta + j, v_fma(v_set(-rate), whole, old));
         v_store(gradient + j, v_set(0));
     }
 }
