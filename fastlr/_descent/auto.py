@@ -18,6 +18,7 @@ from fastlr._descent.steps import best_multiple, cooling_epoch, largest_curvatur
 from fastlr._types import Array
 
 _REMEMBERED_DIRECTIONS = 8
+_WELL_CURVED = 0.01  # down to this curvature, the error of z is within 100 times the gradient
 _FLAT = 16 * EPSILON  # a curvature below this is rounding: the Hessian's diagonal is 1
 
 
@@ -32,16 +33,18 @@ def descend_automatically(problem: Problem, plan: Plan) -> Outcome:
         if warm_loss <= loss:  # else the earlier fit, of other data, would only cost digits
             z, loss, gradient = warm, warm_loss, warm_gradient
 
-    def is_small(gradient: Array) -> bool:
-        return norm(gradient) <= max((plan.tol or 0) * reference, objective.gradient_noise(z))
+    def is_within(share_of_tol: float) -> bool:
+        bound = share_of_tol * (plan.tol or 0) * reference
+        return norm(gradient) <= max(bound, objective.gradient_noise(z))
 
     batches = None if plan.batch_size == problem.rows.count else _Batches(objective, plan)
     momentum = _Momentum()
     losses: list[float] = []
-    settled = is_small(gradient)
+    settled, epochs_outside = is_within(1), 0
     for epoch in range(plan.history.epochs, plan.history.epochs + plan.epochs):
         losses.append(objective.raw_loss(loss))
         if not settled:
+            epochs_outside += not is_within(1)
             direction = -gradient if batches is None else batches.propose(gradient, epoch)
             product = objective.hessian_times(direction)
             if batches is not None:
@@ -49,11 +52,16 @@ def descend_automatically(problem: Problem, plan: Plan) -> Outcome:
             if (step := momentum.step(gradient, direction, product)) is not None:
                 loss += dot(gradient, step[0]) / 2
                 z, gradient = z + step[0], gradient + step[1]
-            if is_small(gradient) or len(losses) == plan.epochs:
+            # Along a flat direction a small gradient hides a large error, so go on beyond `tol`,
+            # though for no longer than it took to get there.
+            is_last = len(losses) == plan.epochs
+            has_time = not is_last and len(losses) < 2 * epochs_outside
+            share = min(momentum.flattest / _WELL_CURVED, 1) if has_time else 1
+            if is_last or is_within(share):
                 # The updated gradient drifts from the true one, which alone decides.
                 loss, gradient = objective.evaluate(z)
-                settled = is_small(gradient)
-                momentum = _Momentum()
+                settled = is_within(1)
+                momentum.earlier.clear()
         plan.advance(loss=losses[-1])
         if settled and plan.tol is not None:
             break
@@ -67,6 +75,7 @@ class _Momentum:
 
     def __init__(self) -> None:
         self.earlier: deque[tuple[Array, Array, float]] = deque(maxlen=_REMEMBERED_DIRECTIONS)
+        self.flattest = np.inf  # the least curvature met, for a unit of length
 
     def step(self, gradient: Array, direction: Array, product: Array) -> tuple[Array, Array] | None:
         """The changes of z and of the gradient. `product` is the Hessian times `direction`."""
@@ -81,6 +90,7 @@ class _Momentum:
             self.earlier.clear()
             return self.step(gradient, direction, product)
         self.earlier.append((joint, joint_product, curvature))
+        self.flattest = min(self.flattest, curvature / dot(joint, joint))
         multiple = best_multiple(gradient, joint, joint_product)
         return multiple * joint, multiple * joint_product
 

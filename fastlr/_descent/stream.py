@@ -41,7 +41,12 @@ def follow_stream(problem: Problem, plan: Plan) -> Outcome:
             z += move * (1 if best >= 0.5 else best)
     losses = [objective.raw_loss(loss)]
     plan.advance(loss=losses[0])
-    return Outcome(objective.raw_parameters(z), losses, spread=spread)
+    theta = objective.raw_parameters(z)
+    if plan.start is not None and rows.shift is not None:
+        # A column that has been constant so far keeps its slope, which z holds in the intercept.
+        kept = np.where(rows.scale == 0, plan.start[1:], 0)
+        theta += np.append(-dot(rows.shift, kept), kept)
+    return Outcome(theta, losses, spread=spread)
 
 
 def _epoch_from(z: Array, objective: Objective, plan: Plan, noise: float) -> Array:

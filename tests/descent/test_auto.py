@@ -43,7 +43,7 @@ def test_real_tables(name):
     for batch_size in (1, 32, None):
         model = GradientDescent(batch_size=batch_size, random_state=0).fit(X, y)
         assert model.converged_
-        assert model.n_iter_ < 80
+        assert model.n_iter_ < 120
         assert definition.loss(parameters_of(model)) <= definition.loss(best) * (1 + 1e-6)
         model = auto(batch_size).fit(X, y)
         assert_allclose(model.predict(X), definition.D @ best, rtol=0, atol=1e-6 * y.std())
@@ -144,6 +144,14 @@ def test_outlying_rows_and_weights(batch_size):
     X[5] *= 1e3
     X[77, 2], y[9], w[100] = 1e6, 1e4, 1e4
     assert assert_reaches_minimiser(X, y, w, batch_size).n_iter_ < 60
+
+
+@each_descent
+def test_a_weak_ridge_alone_determines_the_dummies(batch_size):
+    X, y = load_table("diamonds+dummies")
+    expected = Definition(X, y, alpha=1.0).minimiser()[1:]
+    found = auto(batch_size, alpha=1.0).fit(X, y).coef_
+    assert np.abs(found - expected).max() < 1e-8 * np.abs(expected).max()
 
 
 @each_descent

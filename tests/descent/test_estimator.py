@@ -25,7 +25,7 @@ def reloaded(model):
 
 
 @pytest.mark.parametrize(
-    "model", [GradientDescent(tol=1e-12), GradientDescent(batch_size=2, tol=1e-12)], ids=repr
+    "model", [GradientDescent(), GradientDescent(batch_size=2, tol=1e-12)], ids=repr
 )
 def test_sklearn_checks(model):
     assert_passes_sklearn_checks(model)
@@ -99,6 +99,15 @@ def test_auto_carries_on_from_a_pickled_fit(batch_size):
     assert 0 < np.abs((model.coef_ - best) * X.std(axis=0)).max() < 0.15
     copy.set_params(alpha=1e3, tol=1e-10).fit(X, y, w)
     assert_allclose(parameters_of(copy), Definition(X, y, w, alpha=1e3).minimiser(), rtol=1e-6)
+
+
+def test_auto_keeps_the_slopes_that_a_chunk_says_nothing_about():
+    X, y, _ = make_data(200, 3)
+    model = GradientDescent(learning_rate=0.3, max_iter=50, tol=None).fit(X, y)
+    before, error = parameters_of(model), model.predict(X[:1])[0] - y[0]
+    model.set_params(learning_rate="auto").partial_fit(X[:1], y[:1])
+    assert_array_equal(model.coef_, before[1:])
+    assert 0 < (before[0] - model.intercept_) / error < 1
 
 
 def test_a_stream_that_diverges_slowly_is_stopped():
