@@ -195,6 +195,7 @@ cdef class SparseSums:
                 if self.triangle.counts and i <= table.p:
                     for j in range(n):
                         line.hi[j] = self.triangle.counts[start + j]
+                    line.hi[0] = line.hi[i]
                     dd_accumulate(self.level, n, dd_array(line.hi, NULL), table_row(&table, i))
                 if i > table.p or not self.only_counted:  # or their pages were never touched
                     for j in range(n):

@@ -25,7 +25,7 @@ _FULL = 0.75  # the share of rows from which a column may have an origin
 # Work is counted in products.
 _MIN_WORK_PER_TASK = 1 << 18
 _MAX_WORK_PER_TASK = 1 << 25  # a fraction of a second, for the sake of Ctrl-C
-_WORK_PER_SUM = 32  # or a task would spend its time on clearing and merging its sums
+_WORK_PER_SUM = 64  # or a task would spend its time on clearing and merging its sums
 _MAX_SUMS_PER_TASK = 1 << 22  # with more, one thread adds all the rows to one set of them
 
 

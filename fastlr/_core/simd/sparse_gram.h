@@ -19,7 +19,9 @@ typedef struct {
 typedef struct {
     const ptrdiff_t *starts;
     dd *sums;
-    uint32_t *counts; /* of pairs of ones, in a quarter of the cache; null if rows have weights */
+    /* Of pairs of ones; null if rows have weights. Column 0 would repeat the diagonal, and is
+     * left out. */
+    uint32_t *counts;
 } Triangle;
 
 #define FASTLR_KERNELS "sparse_gram_kernels.h"

@@ -24,29 +24,35 @@ INLINE void LEVEL(scatter_constant)(ptrdiff_t n, dd a, const ptrdiff_t *at, dd *
     for (; j < n; j++) sums[at[j]] = dd_add(sums[at[j]], a);
 }
 
+/* Count the pairs whose later member is among the `height` (at most 4) from ones[first] on. */
+INLINE void LEVEL(count_strip)(
+    int height, ptrdiff_t first, const ptrdiff_t *ones, const Triangle *out) {
+    uint32_t *rows[4];
+    UNROLL for (int a = 0; a < height; a++) rows[a] = out->counts + out->starts[ones[first + a]];
+    UNROLL for (int a = 0; a < height; a++)
+        UNROLL for (int b = 0; b <= a; b++) rows[a][ones[first + b]]++;
+    for (ptrdiff_t j = 0; j < first; j++)
+        UNROLL for (int a = 0; a < height; a++) rows[a][ones[j]]++;
+}
+
 INLINE void LEVEL(count_pairs)(ptrdiff_t n, const ptrdiff_t *ones, const Triangle *out) {
-    ptrdiff_t i = n & 1;
-    if (i) out->counts[out->starts[ones[0]] + ones[0]]++;
-    for (; i < n; i += 2) { /* two rows at a time, to halve the loads and the branches */
-        uint32_t *first = out->counts + out->starts[ones[i]];
-        uint32_t *second = out->counts + out->starts[ones[i + 1]];
-        for (ptrdiff_t j = 0; j <= i; j++) {
-            first[ones[j]]++;
-            second[ones[j]]++;
-        }
-        second[ones[i + 1]]++;
-    }
+    if (n % 4 == 1) LEVEL(count_strip)(1, 0, ones, out);
+    if (n % 4 == 2) LEVEL(count_strip)(2, 0, ones, out);
+    if (n % 4 == 3) LEVEL(count_strip)(3, 0, ones, out);
+    for (ptrdiff_t i = n % 4; i < n; i += 4) LEVEL(count_strip)(4, i, ones, out);
 }
 
 KERNEL void LEVEL(add_sparse_row)(const SparseRow *row, const Triangle *out) {
     const ptrdiff_t *ones = row->ones, *starts = out->starts;
     ptrdiff_t n_ones = row->n_ones, before = 0;
     dd weight = dd_of(row->weight);
-    if (out->counts)
-        LEVEL(count_pairs)(n_ones, ones, out);
-    else
+    if (out->counts) {
+        out->counts[0]++;
+        LEVEL(count_pairs)(n_ones - 1, ones + 1, out);
+    } else {
         for (ptrdiff_t i = 0; i < n_ones; i++)
             LEVEL(scatter_constant)(i + 1, weight, ones, out->sums + starts[ones[i]]);
+    }
     for (ptrdiff_t i = 0; i < row->n_others; i++) {
         ptrdiff_t column = row->others[i];
         dd value = dd_get(row->values, i), weighted = out->counts ? value : dd_mul(weight, value);
