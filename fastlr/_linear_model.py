@@ -7,6 +7,7 @@ import numpy as np
 from fastlr._base import Regressor
 from fastlr._config import settings
 from fastlr._core.predict import predict_many_targets, predict_one_target
+from fastlr._dask.predict import lazy_on_dask
 from fastlr._threads import parallel_map, row_ranges, serial_blas
 from fastlr._types import Array
 
@@ -19,16 +20,18 @@ class LinearModel(Regressor):
     coef_: Array
     intercept_: Any  # a float, or one per target
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Return ``X @ coef_.T + intercept_``.
 
         Parameters
         ----------
-        X : array-like, frame or sparse matrix of shape (n, p)
+        X : array-like, frame, sparse matrix or Dask collection of shape (n, p)
 
         Returns
         -------
         ndarray of shape (n,), or (n, k) after a fit on k targets
+            For a Dask collection, a lazy Dask array with the same partitions.
         """
         query = self._check_query(X, scan=False)
         predicted, finite = linear_prediction(query.X, self.coef_, self.intercept_)

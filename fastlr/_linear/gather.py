@@ -62,6 +62,12 @@ def gather(data: TrainingData, objective: Objective) -> tuple[Moments, Solution 
     return draft.moments, None
 
 
+def gather_chunk(data: TrainingData, fit_intercept: bool) -> Moments:
+    """Moments to be merged with others, and solved under any penalty."""
+    # Judged without the penalty, which would otherwise excuse the errors of every chunk.
+    return gather(data, Objective(fit_intercept))[0]
+
+
 def _read_well_centred(data: TrainingData, reading: Reading) -> Draft:
     """Read the rows, changing `reading` until its units and origin suit them."""
     dense = isinstance(data.X, np.ndarray)

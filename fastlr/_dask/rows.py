@@ -1,0 +1,201 @@
+"""X, y and the weights of a Dask fit, paired by position and reduced where X lies."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr._dask.graphs import Graph, in_partition, is_dask, partition_lengths, row_shape
+from fastlr._input.data import (
+    Schema,
+    TrainingData,
+    check_same_columns,
+    check_same_rows,
+    check_training_data,
+    read_table,
+)
+from fastlr._linear.moments import Moments
+
+# Gives the moments of one partition. It runs on a worker, so it must be picklable.
+Summarise = Callable[[TrainingData], Moments]
+
+
+class _Reduced(NamedTuple):
+    """All that leaves a worker."""
+
+    moments: Moments | None = None  # None without a row of positive weight
+    schema: Schema | None = None  # None without a row
+    paired: bool = True  # whether each partition of X was as long as those given with it
+
+
+class DaskRows:
+    """The arguments of `fit`, where X is a Dask collection. Making one computes nothing.
+
+    y and the weights may be collections with any partitions, or be in memory. `fitted` holds the
+    columns that X must have.
+    """
+
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any, estimator: Any, fitted: Schema | None = None
+    ) -> None:
+        self.consumer = object.__new__(type(estimator))  # lends its name to messages
+        self.fitted = fitted
+        if y is None:
+            raise ValueError(
+                f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+            )
+        self.arguments = {"X": X, "y": _sliceable("y", y)}
+        self.uniform_weight = None
+        if sample_weight is not None:
+            weights = _sliceable("sample_weight", sample_weight)
+            if weights.ndim == 0:
+                self.uniform_weight = float(weights)
+            else:
+                self.arguments["sample_weight"] = weights
+        # Stand-ins of one row let the usual checks see the shapes before any work is done.
+        X, y, *weights = (
+            np.ones((1, *row_shape(name, value)) if value.ndim else ())
+            for name, value in self.arguments.items()
+        )
+        data = check_training_data(
+            X, y, weights[0] if weights else None, estimator, scan=False, fitted=fitted
+        )
+        self.n_features, self.n_targets = data.schema.n_features, data.y.size
+        self.flat_target = data.y.ndim == 1
+
+    def reduce(self, summarise: Summarise) -> tuple[Schema, Moments]:
+        """The columns and the moments of all the rows. Raises if no row has weight."""
+        schema, moments = self.reduce_chunk(summarise)
+        if schema is None:
+            raise ValueError("X has no rows: every partition is empty.")
+        if moments is None:
+            raise ValueError(
+                "Every sample_weight is zero: at least one row needs a positive weight."
+            )
+        return schema, moments
+
+    def reduce_chunk(self, summarise: Summarise) -> tuple[Schema | None, Moments | None]:
+        """The same, with None for a schema without rows and for moments without weight."""
+        graph = Graph("moments")
+        keys = {name: graph.partitions(v) for name, v in self.arguments.items() if is_dask(v)}
+        lengths = {name: partition_lengths(value) for name, value in self.arguments.items()}
+        unknown = [name for name, each in lengths.items() if any(map(math.isnan, each))]
+        # Columns of one frame have the same partitions, whose lengths would cost a pass to learn.
+        if unknown and all(len(keys.get(name, ())) == len(keys["X"]) for name in self.arguments):
+            reduced = self._compute(graph, summarise, list(keys.values()))
+            if reduced.paired:
+                return reduced.schema, reduced.moments
+        if unknown:
+            counts = [[graph.add(_length, key) for key in keys[name]] for name in unknown]
+            lengths.update(zip(unknown, graph.compute(graph.add(list, counts)), strict=True))
+        columns = [keys["X"]]
+        for name, value in list(self.arguments.items())[1:]:
+            check_same_rows(name, sum(lengths[name]), None, sum(lengths["X"]), None)
+            if name in keys:
+                columns.append(_recut(graph, keys[name], lengths[name], lengths["X"]))
+            else:
+                bounds = itertools.pairwise(_starts(lengths["X"]))
+                columns.append([graph.constant(_slice(*rows, value)) for rows in bounds])
+        reduced = self._compute(graph, summarise, columns)
+        if not reduced.paired:
+            raise ValueError(
+                "The partitions of X, y or sample_weight do not have the lengths that were "
+                "declared or counted. If they change each time they are computed, persist them."
+            )
+        return reduced.schema, reduced.moments
+
+    def _compute(self, graph: Graph, summarise: Summarise, columns: list[list[Any]]) -> _Reduced:
+        shared = graph.constant(summarise)  # so that a model inside it is sent only once
+        settings = self.consumer, self.fitted, self.uniform_weight
+        leaves = [
+            graph.add(partial(_reduce_partition, number, *settings), shared, *keys)
+            for number, keys in enumerate(zip(*columns, strict=True))
+        ]
+        reduced: _Reduced = graph.compute(graph.tree(partial(_merge, self.consumer), leaves))
+        return reduced
+
+
+def _reduce_partition(
+    number: int,
+    consumer: Any,
+    fitted: Schema | None,
+    uniform_weight: float | None,
+    summarise: Summarise,
+    *blocks: Any,
+) -> _Reduced:
+    if len({_length(block) for block in blocks}) > 1:
+        return _Reduced(paired=False)
+    if _length(blocks[0]) == 0:
+        return _Reduced()
+    X, y, weights = (*blocks, uniform_weight)[:3]
+    with in_partition(number):
+        data = check_training_data(X, y, weights, consumer, scan=False, fitted=fitted)
+        absent = data.weights is not None and not data.weights.any()
+        return _Reduced(None if absent else summarise(data), data.schema)
+
+
+def _merge(consumer: Any, parts: list[_Reduced]) -> _Reduced:
+    if not all(part.paired for part in parts):
+        return _Reduced(paired=False)
+    moments = schema = None
+    for part in parts:
+        schema = schema or part.schema
+        if schema is not None and part.schema is not None:
+            check_same_columns(part.schema.n_features, part.schema.labels, schema, consumer)
+        if moments is None or part.moments is None:
+            moments = moments or part.moments
+        elif moments.n_targets == part.moments.n_targets:
+            moments = moments.merged(part.moments)
+        else:
+            raise ValueError("The partitions of y differ in their number of columns.")
+    return _Reduced(moments, schema)
+
+
+def _recut(graph: Graph, keys: list[Any], lengths: Sequence[int], wanted: Sequence[int]) -> Any:
+    """Keys for the same rows, in partitions of the wanted lengths."""
+    if list(lengths) == list(wanted):
+        return keys
+    starts, recut = _starts(lengths), []
+    for start, stop in itertools.pairwise(_starts(wanted)):
+        overlapping = range(
+            bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)
+        )
+        pieces = [
+            graph.add(partial(_slice, max(start - starts[i], 0), stop - starts[i]), keys[i])
+            for i in overlapping
+            if lengths[i]
+        ]
+        recut.append(graph.add(_join, pieces))
+    return recut
+
+
+def _starts(lengths: Sequence[int]) -> list[int]:
+    return [0, *itertools.accumulate(lengths)]
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _slice(start: int, stop: int, block: Any) -> Any:
+    return getattr(block, "iloc", block)[start:stop]
+
+
+def _join(pieces: list[Any]) -> Any:
+    if len(pieces) < 2:
+        return pieces[0] if pieces else np.empty(0)
+    if hasattr(pieces[0], "iloc"):
+        import pandas
+
+        return pandas.concat(pieces)
+    masked = any(isinstance(piece, np.ma.MaskedArray) for piece in pieces)
+    return np.ma.concatenate(pieces) if masked else np.concatenate(pieces)
+
+
+def _sliceable(name: str, value: Any) -> Any:
+    """pandas objects stay as they are, so that their index can be compared with X's."""
+    return value if is_dask(value) or hasattr(value, "iloc") else read_table(name, value).values
