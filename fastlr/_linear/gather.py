@@ -25,8 +25,11 @@ _PILOT_FROM = 1 << 19  # numbers in X; below it, a second look at the targets is
 _PILOT_BELOW = 1e-3  # 1 − R² in the sample
 
 
-def gather(data: TrainingData, objective: Objective) -> tuple[Moments, Solution | None]:
-    """The moments, and the solution if judging them gave it. Raises for bad values in `data`."""
+def gather(data: TrainingData, objective: Objective | None) -> tuple[Moments, Solution | None]:
+    """The moments, and the solution if judging them gave it. Raises for bad values in `data`.
+
+    With no objective to judge them by, they are summed in double-double.
+    """
     m, p = data.X.shape
     q = 1 + p + data.y.size // m
     dense = isinstance(data.X, np.ndarray)
@@ -41,25 +44,32 @@ def gather(data: TrainingData, objective: Objective) -> tuple[Moments, Solution 
     )
     if not dense:
         return _read_well_centred(data, Reading(None, sparse_origin(data), True)).moments, None
-    reading = Reading(None, sample_origin(data.X, data.y, data.weights, np.ones(q)), exact=m <= p)
+    origin = sample_origin(data.X, data.y, data.weights, np.ones(q))
+    if objective is None or m <= p:
+        return _read_well_centred(data, Reading(None, origin, exact=True)).moments, None
+    reading = Reading(None, origin, exact=False)
     if m * p >= _PILOT_FROM:
         reading.pilot = _sample_pilot(data, reading, objective)
     draft = _read_well_centred(data, reading)
-    if not reading.exact:
-        for attempt in range(3):
-            if attempt:
-                draft = read_rows(data, reading, features_of=draft.moments)
-            solution = try_solve(draft.moments, objective)
-            if solution is None:
-                break
-            verdict = judge(draft, reading, solution, objective.fit_intercept, data.weights)
-            if verdict is Verdict.ACCEPT:
-                return draft.moments, solution
-            if verdict is Verdict.REDO_EXACTLY:
-                break
-            reading.pilot = _as_pilot(solution, draft.moments, reading.origin)
-        draft = _read_well_centred(data, Reading(reading.exponents, _means(draft), exact=True))
+    for attempt in range(3):
+        if attempt:
+            draft = read_rows(data, reading, features_of=draft.moments)
+        solution = try_solve(draft.moments, objective)
+        if solution is None:
+            break
+        verdict = judge(draft, reading, solution, objective.fit_intercept, data.weights)
+        if verdict is Verdict.ACCEPT:
+            return draft.moments, solution
+        if verdict is Verdict.REDO_EXACTLY:
+            break
+        reading.pilot = _as_pilot(solution, draft.moments, reading.origin)
+    draft = _read_well_centred(data, Reading(reading.exponents, _means(draft), exact=True))
     return draft.moments, None
+
+
+def gather_exactly(data: TrainingData) -> Moments:
+    """Moments summed in double-double, whatever the conditioning."""
+    return gather(data, None)[0]
 
 
 def gather_chunk(data: TrainingData, fit_intercept: bool) -> Moments:
