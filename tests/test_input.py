@@ -89,6 +89,7 @@ BAD = {
     "X at row 7, column 'b' is missing": (NULLABLE, Y, None),
     "row 7, column 'b' is missing": (pl.from_pandas(NULLABLE), Y, None),
     "row 0, column 0 is missing .*masked": (np.ma.masked_array(X, X > -1), Y, None),
+    "row 1, column 1 is missing": (list(np.ma.masked_equal([[1, 2], [3, -9]], -9)), [1, 2], None),
     "y at row 9 is missing": (X, changed(Y, 9, np.nan), None),
     "y at row 2, column 'b' is inf": (X, pd.DataFrame(changed(X, (2, 1), np.inf), None, NAMES), W),
     "sample_weight at row 6 is negative": (X, Y, changed(W, 6, -1)),
@@ -188,3 +189,11 @@ def test_a_warning_turned_into_an_error_loses_nothing():
     with pytest.raises(fastlr.RankWarning):
         model.fit(X[:, [0, 0]], Y)
     assert model.n_features_in_ == model.rank_ == 3
+
+
+def test_target_columns_in_another_order():
+    targets = pd.DataFrame({"u": Y, "v": -Y})
+    model, swapped = LinearRegression().fit(X, targets), targets[["v", "u"]]
+    for call in (model.partial_fit, model.score):
+        with pytest.raises(ValueError, match="columns of y are 'v', 'u'"):
+            call(X, swapped)

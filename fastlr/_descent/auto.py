@@ -26,7 +26,7 @@ def descend_automatically(problem: Problem, plan: Plan) -> Outcome:
     objective, spread = problem.standardised()
     z = objective.own_parameters(None)
     loss, gradient = objective.evaluate(z)
-    reference = reference_norm(gradient)
+    reference, tol = reference_norm(gradient), plan.tol or 0.0
     if plan.start is not None:
         warm = objective.own_parameters(plan.start)
         warm_loss, warm_gradient = objective.evaluate(warm)
@@ -34,7 +34,7 @@ def descend_automatically(problem: Problem, plan: Plan) -> Outcome:
             z, loss, gradient = warm, warm_loss, warm_gradient
 
     def is_within(share_of_tol: float) -> bool:
-        bound = share_of_tol * (plan.tol or 0) * reference
+        bound = share_of_tol * tol * reference
         return norm(gradient) <= max(bound, objective.gradient_noise(z))
 
     batches = None if plan.batch_size == problem.rows.count else _Batches(objective, plan)
@@ -49,15 +49,19 @@ def descend_automatically(problem: Problem, plan: Plan) -> Outcome:
             product = objective.hessian_times(direction)
             if batches is not None:
                 batches.learn(best_multiple(gradient, direction, product))
+            gain = 0.0
             if (step := momentum.step(gradient, direction, product)) is not None:
-                loss += dot(gradient, step[0]) / 2
-                z, gradient = z + step[0], gradient + step[1]
+                gain = -dot(gradient, step[0]) / 2
+                z, gradient, loss = z + step[0], gradient + step[1], loss - gain
             # Along a flat direction a small gradient hides a large error, so go on beyond `tol`,
             # though for no longer than it took to get there.
             is_last = len(losses) == plan.epochs
             has_time = not is_last and len(losses) < 2 * epochs_outside
             share = min(momentum.flattest / _WELL_CURVED, 1) if has_time else 1
-            if is_last or is_within(share):
+            # One dominant direction, such as an outlying row's, can make up all of the reference.
+            # Removing it meets `tol`, so the loss must have levelled off as well.
+            has_levelled = gain <= tol * max(loss, tol * tol) or is_within(0)
+            if is_last or (has_levelled and is_within(share)):
                 # The updated gradient drifts from the true one, which alone decides.
                 loss, gradient = objective.evaluate(z)
                 settled = is_within(1)

@@ -11,10 +11,11 @@ from fastlr._descent.run import Plan
 from fastlr._types import Array
 from fastlr.exceptions import DivergenceError
 
-# As multiples of the loss at θ = 0. Small batches leave noise that may exceed that loss a little,
+# As multiples of the yardstick. Small batches leave noise that may exceed that loss a little,
 # and one outlying row can throw them far out for a while.
 _SUSPICIOUS, _USELESS, _HOPELESS = 2.0, 10.0, 1e6
 _ROUNDING = 1e-9
+_SUM_ROUNDING, _SQUARED_ROUNDING = 1e-14, 1e-18
 
 
 class Watch:
@@ -25,23 +26,37 @@ class Watch:
         # Every step then descends the same L, so a stable one never raises it.
         self.is_monotone = plan.batch_size == objective.rows.count and not plan.is_stream
         self.first: float | None = None
-        self.latest = math.inf
+        self.latest = self.best = self.swing = math.inf
+
+    @cached_property
+    def _trivial_losses(self) -> tuple[float, float]:
+        """Of predicting zero, and of predicting the mean of y."""
+        rows, target = self.objective.rows, self.objective.penalty.target
+        y = rows.of_present(rows.y) * rows.y_scale
+        weights = None if rows.weights is None else rows.of_present(rows.weights)
+        weighted = y if weights is None else y * weights
+        loss = (dot(weighted, y) / rows.count + dot(target, target)) / 2
+        total, weight_sum = weighted.sum(), rows.count if weights is None else weights.sum()
+        return loss, float(loss - total / weight_sum * total / rows.count / 2)
 
     @cached_property
     def zero_model_loss(self) -> float:
-        rows, target = self.objective.rows, self.objective.penalty.target
-        y = rows.of_present(rows.y) * rows.y_scale
-        weighted = y if rows.weights is None else y * rows.of_present(rows.weights)
-        loss = (dot(weighted, y) / rows.count + dot(target, target)) / 2
-        if not self.plan.is_stream:
-            return loss
-        earlier = self.plan.history.zero_model_error * rows.y_scale
-        return max(loss, earlier * earlier)
+        earlier = self.plan.history.zero_model_error * self.objective.rows.y_scale
+        return max(self._trivial_losses[0], earlier * earlier * self.plan.is_stream)
+
+    @property
+    def yardstick(self) -> float:
+        """A loss that a stable descent does not go far above.
+
+        The loss at θ = 0 alone would let an offset in y hide any amount of garbage.
+        """
+        zero = self.zero_model_loss
+        return min(zero, max(self._trivial_losses[1], self.best, _SUM_ROUNDING * zero))
 
     @cached_property
     def starting_loss(self) -> float:
         if self.plan.start is None:
-            return self.zero_model_loss
+            return 0.0
         return self.objective.evaluate(self.objective.own_parameters(self.plan.start))[0]
 
     def check(self, loss: float, epoch: int, *, is_last: bool = False) -> None:
@@ -54,7 +69,7 @@ class Watch:
             self.latest = loss
         else:
             factor = _USELESS if is_last else _HOPELESS if self.plan.decay == 0 else math.inf
-            diverged = loss > factor * self.zero_model_loss and loss > self.starting_loss
+            diverged = loss > factor * self.yardstick and loss > self.starting_loss
         if diverged or not math.isfinite(loss):
             raise self._error(epoch)
 
@@ -62,11 +77,23 @@ class Watch:
         """Judge the mean loss met during an epoch, which ended at z."""
         if not math.isfinite(loss):
             raise self._error(epoch)
-        if loss > _HOPELESS * self.zero_model_loss:
+        if loss > _HOPELESS * self.yardstick:
             self.check(self.objective.evaluate(z)[0], epoch)
+        if not self.plan.is_stream:  # whose chunks may differ
+            self.best = min(self.best, loss)
+
+    def check_swing(self, swing: float, rate: float, epoch: int) -> None:
+        """Judge the norm of a change in the full gradient, which a stable constant rate shrinks.
+
+        It shows a growing direction long before the loss does, if others are still falling.
+        """
+        grew = swing > self.swing * (1 + _ROUNDING) and self.is_monotone and self.plan.decay == 0
+        if grew and rate * swing * (swing - self.swing) > _SQUARED_ROUNDING * self.zero_model_loss:
+            raise self._error(epoch)
+        self.swing = swing
 
     def looks_calm(self, *estimates: float) -> bool:
-        return all(loss <= _SUSPICIOUS * self.zero_model_loss for loss in estimates)
+        return all(loss <= _SUSPICIOUS * self.yardstick for loss in estimates)
 
     def _error(self, epoch: int) -> Exception:
         self.problem.data.check_values()  # NaN in the data looks the same

@@ -194,6 +194,8 @@ class GradientDescent(LinearModel):
         fitted = self._schema_ if resume else None
         data = check_training_data(X, y, weights, self, scan=False, fitted=fitted)
         max_iter = check_integer("max_iter", self.max_iter, minimum=1)
+        if is_stream and data.has_no_weight:
+            return self
         epochs, verbose = 1 if is_stream else max_iter, check_flag("verbose", self.verbose)
         # Overflow is how divergence and bad values show, and both get a better message.
         with np.errstate(all="ignore"):

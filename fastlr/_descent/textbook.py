@@ -63,19 +63,19 @@ class _Stepper:
 class _WholeBatch(_Stepper):
     def __init__(self, objective: Objective, plan: Plan, watch: Watch) -> None:
         super().__init__(objective, plan, watch)
-        self.gradient_norm, self.contracting = math.nan, False
+        self.previous: Array | None = None
 
     def run_epoch(self, rate: float) -> float:
         loss, gradient = self.evaluate()
-        self.z, self.known = self.z - rate * gradient, None
+        if self.previous is not None:
+            self.watch.check_swing(norm(gradient - self.previous), rate, self.epochs)
+        self.z, self.known, self.previous = self.z - rate * gradient, None, gradient
         self.epochs += 1
-        self.contracting = norm(gradient) < self.gradient_norm
-        self.gradient_norm = norm(gradient)
         return loss
 
     def surely_stable(self) -> bool:
-        # An unstable direction grows at every step, and soon makes up the whole gradient.
-        return self.contracting and self.epochs >= 4 and self.plan.decay == 0
+        # An unstable direction grows at every step, which `check_swing` would have seen.
+        return self.epochs >= 4 and self.plan.decay == 0
 
 
 class _SmallBatches(_Stepper):

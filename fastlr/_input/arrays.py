@@ -43,6 +43,8 @@ def as_floats(name: str, value: Any) -> Array:
         masked: Any = value
         return np.where(np.ma.getmaskarray(masked), np.nan, as_floats(name, masked.data))
     try:
+        if isinstance(value, list | tuple) and np.ma.MaskedArray in set(map(type, value)):
+            return as_floats(name, np.ma.asarray(value))  # np.asarray would drop the masks
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not rectangular: its rows differ in length.") from error

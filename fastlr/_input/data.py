@@ -32,7 +32,8 @@ class Schema:
 
     n_features: int
     labels: Labels | None = None  # of a frame's columns
-    target_name: str | None = None  # of a named series
+    target_name: str | None = None  # of a named series, or a frame of one column
+    target_labels: Labels | None = None  # of a frame of targets
 
     @property
     def names(self) -> list[str] | None:
@@ -65,6 +66,10 @@ class TrainingData:
     @property
     def n_rows(self) -> int:
         return len(self.y)
+
+    @property
+    def has_no_weight(self) -> bool:
+        return self.weights is not None and self.weights[0] == 0 and not self.weights.any()
 
     def check_values(self) -> None:
         """Raise for a bad weight, or for NaN or infinity in a row that has weight."""
@@ -121,8 +126,11 @@ def check_training_data(
     if sample_weight is not None:
         against = ("y", target_index) if index is None else ("X", index)
         weights = read_weights(sample_weight, n_rows, *against)
-    name = getattr(y, "name", None)
-    schema = fitted or Schema(n_features, labels, str(name) if isinstance(name, str) else None)
+    if fitted is not None:
+        check_same_targets(target_labels, fitted)
+    name = target_labels[0] if target_labels and len(target_labels) == 1 else getattr(y, "name", 0)
+    name = str(name) if isinstance(name, str) else None
+    schema = fitted or Schema(n_features, labels, name, target_labels)
     float32 = None if values is X and X.dtype is FLOAT64 else _float32_columns(X, n_features)
     data = TrainingData(values, targets, weights, schema, target_labels, float32)
     if scan:
@@ -186,8 +194,10 @@ def _is_clean(value: Any) -> bool:
 
 
 def _float32_columns(X: Any, n_features: int) -> Array | None:
-    types = list(X.dtypes) if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
-    mask = np.array([str(getattr(t, "name", t)).lower() == "float32" for t in types])
+    arrow_types = getattr(getattr(X, "schema", None), "types", None)
+    types = getattr(X, "dtypes", arrow_types or [getattr(X, "dtype", None)])
+    names = [str(getattr(t, "name", t)).lower().partition("[")[0] for t in types]
+    mask = np.array([name in ("float32", "float", "float16", "halffloat") for name in names])
     return np.resize(mask, n_features) if mask.any() else None
 
 
@@ -268,6 +278,15 @@ def check_same_columns(
         raise ValueError(
             f"X has {n_features} features, but {type(consumer).__name__} is expecting "
             f"{fitted.n_features} features as input."
+        )
+
+
+def check_same_targets(labels: Labels | None, fitted: Schema) -> None:
+    expected = fitted.target_labels
+    if labels and expected and len(labels) == len(expected) > 1 and labels != expected:
+        raise ValueError(
+            f"The columns of y are {list_some(labels)}, but in the fit they were "
+            f"{list_some(expected)}."
         )
 
 
