@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastlr._core.double_double cimport (
     dd,
@@ -28,9 +28,10 @@ from fastlr._core.memory cimport allocate
 
 # A pivot this far above its own column's noise is above that of any combination it can stand for.
 cdef double CLEAR_OF_NOISE = 1e10
+cdef double CANCELLED = 1e-13  # what is left of an entry, when it is only the data's rounding
 
 cdef enum:
-    METRIC_RANGE = 200  # binary orders either side; beyond them the smaller terms do not count
+    METRIC_RANGE = 240  # binary orders either side, so that no product of two overflows
     INTERRUPTIBLE_FROM = 256
 
 
@@ -218,6 +219,35 @@ cdef void project_out(const Factor* factor, Py_ssize_t end, dd_array x) noexcept
                 dd_axpy(factor.level, n, dd_neg(overlap), unit, x)
 
 
+cdef int separate_null_vectors(const Factor* factor) except -1 nogil:
+    """Gauss-Jordan: leave the largest entry of each null vector in that vector alone.
+
+    With units far apart the vectors would otherwise be parallel to rounding, and making them
+    orthogonal would magnify that rounding into directions that are not null.
+    """
+    cdef Py_ssize_t t, s, j, largest, n = factor.n
+    cdef dd_array row, other
+    cdef dd multiple
+    cdef double* before = factor.work
+    for t in range(factor.rank, n):
+        allow_interrupt(factor)
+        row, largest = factor_row(factor, factor.order[t]), 0
+        for j in range(n):
+            if fabs(row.hi[j]) > fabs(row.hi[largest]):
+                largest = j
+        for s in range(factor.rank, n):
+            other = factor_row(factor, factor.order[s])
+            if s == t or other.hi[largest] == 0:
+                continue
+            memcpy(before, other.hi, n * sizeof(double))
+            multiple = dd_div(dd_get(other, largest), dd_get(row, largest))
+            dd_axpy(factor.level, n, dd_neg(multiple), row, other)
+            for j in range(n):
+                if fabs(other.hi[j]) <= CANCELLED * fabs(before[j]):
+                    dd_put(other, j, dd_of(0))
+    return 0
+
+
 cdef int find_null_space(Factor* factor) except -1 nogil:
     cdef Py_ssize_t s, t, j, column, n = factor.n
     cdef double* inverse = factor.metric  # which is free until the dependencies are known
@@ -236,10 +266,13 @@ cdef int find_null_space(Factor* factor) except -1 nogil:
             factor.involved[factor.order[s]] |= fit.hi[s] != 0
     choose_metric(factor)
     for t in range(factor.rank, n):
-        allow_interrupt(factor)
         row = factor_row(factor, factor.order[t])
         for j in range(n):
             dd_put(row, j, dd_scaled(dd_get(row, j), factor.metric[j]))
+    separate_null_vectors(factor)
+    for t in range(factor.rank, n):
+        allow_interrupt(factor)
+        row = factor_row(factor, factor.order[t])
         project_out(factor, t, row)
         length = dd_div(dd_of(1), dd_sqrt(dd_dot(factor.level, n, row, row)))
         for j in range(n):

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -84,12 +85,29 @@ def test_hard_designs_keep_their_rank():
     assert LinearRegression().fit(nanoseconds[:, None], np.arange(50)).rank_ == 1
 
 
-@pytest.mark.parametrize("as_frame", [False, True])
-def test_float32_columns_that_are_dependent_to_their_rounding(as_frame):
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asarray,
+        lambda X: pd.DataFrame(X).astype({2: float}),
+        lambda X: pd.DataFrame(X).astype("float32[pyarrow]"),
+        lambda X: pa.table(list(X.T), names=list("0123")),
+    ],
+)
+def test_float32_columns_that_are_dependent_to_their_rounding(convert):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 4)).astype(np.float32)
     X[:, 3] = X[:, 0] + X[:, 1]
-    given = pd.DataFrame(X).astype({2: float}) if as_frame else X
-    model = fit_warning(given, X[:, 2], match="float32.*columns 0, 1, 3")
+    model = fit_warning(convert(X), X[:, 2], match="float32.*columns '?0'?, '?1'?, '?3")
     assert model.rank_ == 4
     assert LinearRegression().fit(X.astype(float), X[:, 2]).rank_ == 4
+
+
+def test_fitted_values_survive_dependencies_across_any_units():
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        base, y = rng.integers(-9, 10, (30, 4)).astype(float), rng.standard_normal(30)
+        X = np.hstack([base, base @ rng.integers(-1, 2, (4, 4))])
+        X = np.ldexp(X, rng.integers(-150, 150, 8))
+        expected = LinearRegression().fit(base, y).predict(base)
+        assert_allclose(fit_warning(X, y).predict(X), expected, atol=1e-9)
