@@ -10,6 +10,9 @@ from fastlr._linear.extended import Extended
 from fastlr._pickling import storable
 from fastlr._types import Array
 
+_MAX_LIGHTNESS = 150  # binary orders, of the root of the weight
+_MAX_EXPONENT = 1000  # keeps the scale factors themselves representable
+
 
 @storable("moments")
 @dataclass(slots=True, eq=False)
@@ -68,11 +71,10 @@ class Moments:
         """The moments of both sets of rows, which have the same columns."""
         exponents = None
         if self.exponents is None and other.exponents is None:
-            table, addend = self.table.copy(), other.table
+            table = self.table.copy()
+            kernels.merge(table, other.table, settings().level)
         else:
-            exponents = np.maximum(self._units_in_use(other), other._units_in_use(self))
-            table, addend = self._table_in(exponents), other._table_in(exponents)
-        kernels.merge(table, addend, settings().level)
+            exponents, table = self._merged_in_common_units(other)
         masks = [m for m in (self.float32_columns, other.float32_columns) if m is not None]
         return Moments(
             table,
@@ -82,16 +84,34 @@ class Moments:
             np.any(masks, axis=0) if masks else None,
         )
 
-    def _units_in_use(self, other: "Moments") -> Array:
-        """A column of zeros fits any unit, so it takes the other's."""
-        zero = np.r_[False, (self.means.hi == 0) & (self.squares == 0)]
-        return np.where(zero, other.units, self.units)
+    def _merged_in_common_units(self, other: "Moments") -> tuple[Array, Array]:
+        """Exponents that suit all the rows, and their table."""
+        light, heavy = sorted((self, other), key=lambda moments: moments._norm_exponents()[0])
+        norms = np.maximum(light._norm_exponents(), heavy._norm_exponents())
+        exponents = np.nan_to_num(np.r_[norms[0], norms[1:] - norms[0]], neginf=0)
+        exponents = np.clip(exponents, -_MAX_EXPONENT, _MAX_EXPONENT).astype(np.int32)
+        # A weight sum that would underflow still counts if its mean is far away. Only
+        # weight × distance² matters then, so it is made heavier and brought closer.
+        lift = max(0, int(norms[0] - light._norm_exponents()[0]) - _MAX_LIGHTNESS)
+        table, addend = heavy._table_in(exponents, 0), light._table_in(exponents, lift)
+        origin = Extended(table[:, 1:, 0].copy())
+        table[:, 1:, 0] = 0
+        addend[:, 1:, 0] = (Extended(addend[:, 1:, 0]) - origin.ldexp(-lift)).parts
+        kernels.merge(table, addend, settings().level)
+        table[:, 1:, 0] = (origin + Extended(table[:, 1:, 0]).ldexp(-lift)).parts
+        return exponents, table
 
-    def _table_in(self, exponents: Array) -> Array:
+    def _norm_exponents(self) -> Array:
+        """Of the weighted norms of [1, X, Y] as they were given; −inf for a column of zeros."""
+        root, units = np.sqrt(self.table[0, 0, 0]), self.units
+        norms = np.r_[root, np.hypot(np.sqrt(self.squares), root * self.means.hi)]
+        return np.where(norms > 0, np.frexp(norms)[1] + units[0] + np.r_[0, units[1:]], -np.inf)
+
+    def _table_in(self, exponents: Array, lift: int) -> Array:
         change, d = self.units - exponents, 1 + self.n_features
         shift = 2 * change[0] + change[:, None] + change[: d + 1]
-        shift[:, 0] = change
-        shift[0, 0] = 2 * change[0]
+        shift[:, 0] = change - lift
+        shift[0, 0] = 2 * (change[0] + lift)
         shift[d:, d] = 2 * (change[0] + change[d:])
         return np.asarray(np.ldexp(self.table, shift))
 

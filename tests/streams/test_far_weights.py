@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastlr import LinearRegression
+from tests.streams.chunks import cut, each_way, rows
+from tests.support.exact import coefficients, exact_fit
+
+
+@each_way
+@pytest.mark.parametrize("columns", [slice(None), slice(1)], ids=["all", "one"])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("span", [1e50, 1e150, 1e200, 1e290])
+def test_light_rows_whose_values_make_up_for_it(feed, span, order, columns):
+    X, y, weights = rows(40)
+    weights[:20] *= span
+    weights[20:] /= span
+    X[20:, columns] *= span
+    y[20:] *= span
+    model = feed(LinearRegression(), cut(4, X, y, weights)[::order])
+    assert_allclose(coefficients(model), exact_fit(X, y, weights)[0], rtol=1e-11)
+
+
+@each_way
+def test_a_dummy_of_long_forgotten_rows(feed):
+    X, y, _ = rows(40)
+    X[:, 0], weights = np.arange(40) < 20, np.repeat([1e-200, 1e200], 20)
+    model = feed(LinearRegression(), cut(4, X, y, weights))
+    assert_allclose(coefficients(model), exact_fit(X, y, weights)[0], rtol=1e-11)
