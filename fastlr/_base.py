@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from fastlr import _pickling
+from fastlr._dask.graphs import is_dask
+from fastlr._dask.score import score_partitions
 from fastlr._input.data import Query, Schema, check_query, check_scoring_data
 from fastlr._types import Array
 from fastlr.exceptions import _not_fitted
@@ -41,7 +43,7 @@ class Regressor:
 
         Parameters
         ----------
-        X : array-like or frame of shape (n, p)
+        X : array-like, frame or Dask collection of shape (n, p)
         y : array-like of shape (n,) or (n, k)
         sample_weight : array-like of shape (n,), optional
             Rows of weight zero are left out, and may hold NaN.
@@ -52,6 +54,8 @@ class Regressor:
             A constant target scores 1 if it is predicted exactly, else 0. One row scores NaN.
         """
         self._require_fitted()
+        if is_dask(X):
+            return score_partitions(self, X, y, sample_weight)
         data = check_scoring_data(X, y, sample_weight, self._schema_, self)
         predicted = self.predict(data.X).reshape(data.n_rows, -1)
         observed = data.y.reshape(data.n_rows, -1)
@@ -80,7 +84,7 @@ class Regressor:
 
     def _set_fitted(self, schema: Schema, **fitted: Any) -> Self:
         """Replace the whole fit in one step, so that an interrupt cannot leave half of one."""
-        for name, value in self.__dict__.items():
+        for name, value in self.__dict__.copy().items():  # another thread may add a cached result
             if name[-1] != "_":
                 fitted[name] = value
         fitted["_schema_"] = schema

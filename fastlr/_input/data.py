@@ -172,7 +172,8 @@ def read_table(name: str, value: Any) -> Table:
     if type(value) is not np.ndarray:
         if is_sparse(value):
             raise TypeError(f"{name} must be dense, not sparse: pass {name}.toarray().")
-        if hasattr(type(value), "collect") or hasattr(type(value), "__dask_graph__"):
+        has_graph = hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None
+        if has_graph or hasattr(type(value), "collect"):
             step = "collect" if hasattr(type(value), "collect") else "compute"
             raise TypeError(f"{name} is a lazy {type(value).__name__}: pass {name}.{step}().")
         if (table := read_frame(name, value)) is not None:
