@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+import fastlr
+
+LOOP, STATSMODELS, POLARS = "numpy.linalg.lstsq loop", "statsmodels RollingOLS", "polars-ols"
+
+
+def problem(m, p=5):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((m, p))
+    return X, X @ rng.standard_normal(p) + 3 + rng.standard_normal(m)
+
+
+def with_ones(X):
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def error_in(X, y, rows_of_fit):
+    """The worst norm-wise error of some fits, against separate ones in double-double."""
+    models = {fit: fastlr.LinearRegression().fit(X[r], y[r]) for fit, r in rows_of_fit.items()}
+    expected = np.array([np.r_[model.intercept_, model.coef_] for model in models.values()])
+
+    def error(found):
+        if hasattr(found, "struct"):  # polars-ols puts the intercept last
+            found = np.roll(found.struct.unnest().to_numpy(), 1, axis=1)
+        gaps = np.asarray(found)[list(models)] - expected
+        return (np.linalg.norm(gaps, axis=1) / np.linalg.norm(expected, axis=1)).max()
+
+    return error
+
+
+@pytest.mark.parametrize("order", ["sorted", "shuffled"])
+def test_groups(order, compare, size):
+    n = size(10_000, 50)
+    X, y = problem(100 * n)
+    groups = np.repeat(np.arange(n), 100)
+    if order == "shuffled":
+        groups = np.random.default_rng(1).permutation(groups)
+    # The loop is given its rows ready sorted, split and with a column of ones.
+    rows = np.argsort(groups, kind="stable").reshape(n, 100)
+    parts = list(zip(with_ones(X)[rows], y[rows], strict=True))
+    result = compare(
+        f"fit_groups, {n:,} groups of 100 × 5, {order}",
+        {
+            "fastlr": lambda: fastlr.fit_groups(X, y, groups).coefficients,
+            LOOP: lambda: [np.linalg.lstsq(A, b, rcond=None)[0] for A, b in parts],
+        },
+        error_in(X, y, {group: rows[group] for group in range(0, n, 37)}),
+    )
+    if order == "sorted":
+        result.faster_than(LOOP, times=25)
+    else:
+        result.note("fastlr's time includes sorting and gathering the rows; the loop's does not")
+
+
+def polars_ols(X, y, window):
+    try:
+        import polars as pl
+        import polars_ols  # noqa: F401  (registers the least_squares namespace)
+    except ImportError:
+        return {}
+    features = pl.DataFrame(X, orient="row")
+    frame = features.with_columns(y=y)
+    fit = pl.col("y").least_squares.rolling_ols(
+        *map(pl.col, features.columns), window_size=window, add_intercept=True, mode="coefficients"
+    )
+    return {POLARS: lambda: frame.select(fit).to_series()}
+
+
+def test_rolling(compare, size):
+    from statsmodels.regression.rolling import RollingOLS
+
+    m, window = size(1_000_000), 250
+    X, y = problem(m)
+    design = with_ones(X)
+    ends = range(m - 1, window, -(m // 100))
+    result = compare(
+        f"fit_rolling, {m:,} × 5, window {window}",
+        {
+            "fastlr": lambda: fastlr.fit_rolling(X, y, window).coefficients,
+            STATSMODELS: lambda: RollingOLS(y, design, window).fit(params_only=True).params,
+            **polars_ols(X, y, window),
+        },
+        error_in(X, y, {end: slice(end + 1 - window, end + 1) for end in ends}),
+    )
+    result.faster_than(STATSMODELS, times=50)
+    result.faster_than(POLARS, times=3)
+    result.note("fastlr also gives standard errors, sigma and R²")
+
+
+def test_cost_by_window_and_data(compare, size):
+    X, y = problem(size(1_000_000))
+    windows = {f"window {window}": window for window in (25, 2500, 250_000, None)}
+    calls = {"fastlr": lambda: fastlr.fit_rolling(X, y, 250)}
+    calls |= {name: lambda w=w: fastlr.fit_rolling(X, y, w) for name, w in windows.items()}
+    exact = X.sum(axis=1)
+    calls["no noise: all in double-double"] = lambda: fastlr.fit_rolling(X, exact, 250)
+    result = compare(f"fit_rolling, {len(y):,} × 5, against window 250", calls)
+    slowest = max(map(result.seconds, windows)) / result.seconds()
+    result.at_most("times the time with the slowest other window", slowest, 1.5)

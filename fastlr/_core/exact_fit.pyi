@@ -1,0 +1,7 @@
+from typing import Any
+
+from fastlr._types import Array
+
+def fit_moments(
+    table: Array | None, exponents: Array | None, n_rows: int, results: Any, fit: int
+) -> None: ...

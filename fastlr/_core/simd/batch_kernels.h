@@ -1,0 +1,201 @@
+/* A `wide` is one number of every fit in the batch. Its vectors hide one another's latency. */
+#define wide LEVEL(wide)
+#define Sheets LEVEL(Sheets)
+#define EACH UNROLL for (int v = 0; v < BATCH / LANES; v++)
+
+typedef struct { vec at[BATCH / LANES]; } wide;
+
+typedef struct {
+    ptrdiff_t first, y, stride; /* the unknowns are first to y - 1 */
+    wide *sums;                 /* a slot's layout; the header is `origin` */
+    wide *origin;
+    wide *factor;    /* L below the diagonal, with y as its last row; inv(L)' from the diagonal on */
+    wide *squares;   /* the diagonal of the system */
+    wide *variances; /* the diagonal of its inverse */
+    wide *estimates, *lever;
+} Sheets;
+
+INLINE wide LEVEL(wide_dot)(ptrdiff_t from, ptrdiff_t to, const wide *a, const wide *b) {
+    wide sum;
+    EACH sum.at[v] = v_set(0);
+    for (ptrdiff_t k = from; k < to; k++) EACH sum.at[v] = v_fma(a[k].at[v], b[k].at[v], sum.at[v]);
+    return sum;
+}
+
+/* Transposes the first n numbers of a row of each slot. */
+INLINE void LEVEL(interleave)(const double *row, ptrdiff_t size, ptrdiff_t n, wide *to) {
+    for (ptrdiff_t j = 0; j < n; j += LANES) EACH {
+        vec square[LANES];
+        UNROLL for (int l = 0; l < LANES; l++) square[l] = v_load(row + (v * LANES + l) * size + j);
+        v_transpose(square);
+        UNROLL for (int l = 0; l < LANES; l++) to[j + l].at[v] = square[l];
+    }
+}
+
+/* Cholesky and its inverse. A pivot that is not positive leaves NaN or infinity in its lane. */
+KERNEL void LEVEL(factor_batch)(const Sheets *s, double alpha) {
+    const ptrdiff_t first = s->first, y = s->y, stride = s->stride;
+    for (ptrdiff_t j = first; j < y; j++) {
+        wide *row = s->factor + j * stride, inverse = LEVEL(wide_dot)(first, j, row, row);
+        EACH {
+            s->squares[j].at[v] = s->sums[j * stride + j].at[v] + v_set(j ? alpha : 0);
+            inverse.at[v] = v_set(1) / v_sqrt(s->squares[j].at[v] - inverse.at[v]);
+            row[j].at[v] = inverse.at[v];
+        }
+        for (ptrdiff_t i = j + 1; i <= y; i++) {
+            wide *below = s->factor + i * stride, known = LEVEL(wide_dot)(first, j, below, row);
+            EACH below[j].at[v] = (s->sums[i * stride + j].at[v] - known.at[v]) * inverse.at[v];
+        }
+        for (ptrdiff_t i = first; i < j; i++) {
+            wide *above = s->factor + i * stride, known = LEVEL(wide_dot)(i, j, above, row);
+            EACH above[j].at[v] = -known.at[v] * inverse.at[v];
+        }
+    }
+    for (ptrdiff_t j = first; j < y; j++) {
+        const wide *row = s->factor + j * stride, variance = LEVEL(wide_dot)(j, y, row, row);
+        EACH s->variances[j].at[v] = variance.at[v];
+    }
+}
+
+/* Marks the fits that are near overflow or underflow, or whose rank is not clearly full. */
+INLINE void LEVEL(doubt_design)(const Sheets *s, const Results *results, vmask *doubt) {
+    const double epsilon = results->is_float32 ? 1.2e-7 : 2.3e-16;
+    const wide condition = LEVEL(wide_dot)(s->first, s->y, s->squares, s->variances);
+    wide noise = condition;
+    for (ptrdiff_t j = 0; j <= s->y; j++) EACH {
+        const vec square = s->sums[j * s->stride + j].at[v];
+        doubt[v] |= ~(V_WHERE(square > v_set(1e-60)) & V_WHERE(square < v_set(1e60)));
+    }
+    for (ptrdiff_t j = 1; j < s->y; j++) EACH {
+        const vec offset = s->origin[j].at[v] * s->origin[j].at[v] * s->sums[0].at[v];
+        noise.at[v] = v_fma(offset, s->variances[j].at[v], noise.at[v]);
+    }
+    /* The rank rule's 16 p ε², twice for the origin's distance from the mean, and a margin. */
+    const vec most_noise = v_set(1 / (128 * results->p * epsilon * epsilon));
+    EACH doubt[v] |= ~(V_WHERE(condition.at[v] < v_set(MAX_MAGNIFICATION))
+                       & V_WHERE(noise.at[v] < most_noise));
+}
+
+/* Turns the constant's estimate and variance into those of the intercept, which is at x = 0. */
+INLINE void LEVEL(move_intercept)(const Sheets *s) {
+    const ptrdiff_t y = s->y;
+    for (ptrdiff_t k = 0; k < y; k++) {
+        wide sum = s->factor[k];
+        for (ptrdiff_t j = 1; j <= k; j++)
+            EACH sum.at[v] = v_fma(-s->origin[j].at[v], s->factor[j * s->stride + k].at[v], sum.at[v]);
+        EACH s->lever[k].at[v] = sum.at[v];
+    }
+    const wide shift = LEVEL(wide_dot)(0, y, s->lever, s->factor + y * s->stride);
+    s->variances[0] = LEVEL(wide_dot)(0, y, s->lever, s->lever);
+    EACH s->estimates[0].at[v] = s->origin[y].at[v] + shift.at[v];
+}
+
+/* Rows of `width` results, from one wide for each column. */
+INLINE void LEVEL(scatter)(const Batch *batch, const wide *from, ptrdiff_t width, double *to) {
+    for (ptrdiff_t b = 0; b < batch->count; b++)
+        for (ptrdiff_t j = 0; j < width; j++)
+            to[batch->fit[b] * width + j] = ((const double *)(from + j))[b];
+}
+
+/* Writes all results but n_obs, and empties the batch. `work` must start a cache line.
+ *
+ * Sum (i, j) errs by about ε √(Sᵢᵢ Sⱼⱼ). With size = Syy + Σ bⱼ² Sⱼⱼ and condition = Σ Sⱼⱼ Vⱼⱼ,
+ * V being the inverse, RSS then errs by ε · size, and a coefficient of variance factor V by
+ * ε √(size · condition · V). That is held against the coefficient itself, or against a tenth of
+ * its standard error if that is more. */
+KERNEL void LEVEL(solve_batch)(Batch *batch, const Results *results) {
+    const ptrdiff_t p = results->p, y = p + 1, first = !results->fit_intercept;
+    const ptrdiff_t stride = slot_stride(p), slot = slot_size(p);
+    wide *sums = (wide *)batch->work, *rows = sums + 2 * slot;
+    const Sheets s = {first, y, stride, sums, sums + slot_header(p), sums + slot,
+                      rows, rows + stride, rows + 2 * stride, rows + 3 * stride};
+    const wide *projection = s.factor + y * stride;
+    wide *errors = rows + 4 * stride, *sigma = rows + 5 * stride, *r_squared = sigma + 1;
+    vmask doubt[BATCH / LANES] = {0};
+
+    for (ptrdiff_t i = 0; i <= y; i++)
+        LEVEL(interleave)(batch->slots + i * stride, slot, i + 1, sums + i * stride);
+    LEVEL(interleave)(batch->slots + slot_header(p), slot, y + 1, s.origin);
+    LEVEL(factor_batch)(&s, 0);
+    LEVEL(doubt_design)(&s, results, doubt);
+    if (results->alpha > 0) LEVEL(factor_batch)(&s, results->alpha);
+
+    wide size = sums[y * stride + y], rss = LEVEL(wide_dot)(first, y, projection, projection);
+    wide explained = LEVEL(wide_dot)(1, y, projection, projection), variance;
+    wide bound = LEVEL(wide_dot)(first, y, s.squares, s.variances);
+    EACH rss.at[v] = size.at[v] - rss.at[v];
+    for (ptrdiff_t j = first; j < y; j++) {
+        const wide estimate = LEVEL(wide_dot)(j, y, s.factor + j * stride, projection);
+        EACH {
+            s.estimates[j].at[v] = estimate.at[v];
+            size.at[v] = v_fma(estimate.at[v] * estimate.at[v], s.squares[j].at[v], size.at[v]);
+        }
+    }
+    if (results->alpha > 0) {
+        const wide norm = LEVEL(wide_dot)(1, y, s.estimates, s.estimates);
+        EACH {
+            rss.at[v] = rss.at[v] - v_set(results->alpha) * norm.at[v];
+            explained.at[v] = explained.at[v] + v_set(results->alpha) * norm.at[v];
+        }
+    }
+    if (results->fit_intercept) LEVEL(move_intercept)(&s);
+    EACH {
+        const vec freedom = s.origin[0].at[v] - v_set((double)(y - first));
+        doubt[v] |= ~(V_WHERE(size.at[v] < v_set(MAX_MAGNIFICATION) * rss.at[v])
+                      & V_WHERE(freedom > v_set(0)));
+        variance.at[v] = rss.at[v] / freedom;
+        sigma->at[v] = v_sqrt(variance.at[v]);
+        r_squared->at[v] = explained.at[v] / (explained.at[v] + rss.at[v]);
+        bound.at[v] = bound.at[v] * size.at[v] * v_set(1 / (MAX_MAGNIFICATION * MAX_MAGNIFICATION));
+    }
+    for (ptrdiff_t j = first; j < y; j++) EACH {
+        const vec estimate = s.estimates[j].at[v], factor = s.variances[j].at[v];
+        const vec square = variance.at[v] * factor;
+        doubt[v] |= ~V_WHERE(bound.at[v] * factor < v_fma(estimate, estimate, v_set(0.01) * square));
+        doubt[v] |= ~V_WHERE(square < v_set(INFINITY));
+        errors[j].at[v] = results->alpha > 0 ? v_set(NAN) : v_sqrt(square);
+    }
+
+    int64_t doubtful[BATCH];
+    memcpy(doubtful, doubt, sizeof doubtful);
+    LEVEL(scatter)(batch, s.estimates + first, y - first, results->coefficients);
+    LEVEL(scatter)(batch, errors + first, y - first, results->std_errors);
+    LEVEL(scatter)(batch, sigma, 1, results->sigma);
+    LEVEL(scatter)(batch, r_squared, 1, results->r_squared);
+    for (ptrdiff_t b = 0; b < batch->count; b++)
+        results->rank[batch->fit[b]] = doubtful[b] ? DOUBTFUL : p;
+    batch->count = 0;
+}
+
+/* The slot `to` becomes the slot `from` with one more row. Of its header, only the count is set. */
+KERNEL void LEVEL(add_products)(ptrdiff_t p, const double *row, double weight, const double *from,
+                                double *to) {
+    const ptrdiff_t stride = slot_stride(p);
+    for (ptrdiff_t j = 0; j < p + 2; j += LANES) {
+        const vec weighted = v_load(row + j) * v_set(weight);
+        for (ptrdiff_t i = j, at = j * stride + j; i < p + 2; i++, at += stride)
+            v_store(to + at, v_fma(weighted, v_set(row[i]), v_load(from + at)));
+    }
+    to[slot_header(p)] = from[slot_header(p)] + (weight > 0);
+}
+
+/* Adds a row to `tail`, and makes `to` the sum of three slots, with the origin of `core`. */
+KERNEL void LEVEL(close_window)(ptrdiff_t p, const double *row, double weight, const double *head,
+                                const double *core, double *tail, double *to) {
+    const ptrdiff_t stride = slot_stride(p), header = slot_header(p);
+    for (ptrdiff_t j = 0; j < p + 2; j += LANES) {
+        const vec weighted = v_load(row + j) * v_set(weight);
+        for (ptrdiff_t i = j, at = j * stride + j; i < p + 2; i++, at += stride) {
+            const vec sum = v_fma(weighted, v_set(row[i]), v_load(tail + at));
+            v_store(tail + at, sum);
+            v_store(to + at, (sum + v_load(head + at)) + v_load(core + at));
+        }
+        v_store(to + header + j, v_load(core + header + j));
+    }
+    tail[header] += weight > 0;
+    to[header] = head[header] + core[header] + tail[header];
+}
+
+#undef wide
+#undef Sheets
+#undef EACH

@@ -1,0 +1,112 @@
+import dataclasses
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+import fastlr
+from tests.many.checks import assert_identical, problem
+
+
+def by_group(X, y, **options):
+    return fastlr.fit_groups(X, y, np.arange(len(y)) % 2, **options)
+
+
+def rolling(X, y, **options):
+    return fastlr.fit_rolling(X, y, 10, **options)
+
+
+both = pytest.mark.parametrize("fit", [by_group, rolling])
+
+
+@both
+@pytest.mark.parametrize("m", [40, 40_000])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bad_value_is_named(fit, m, value):
+    X, y = problem(m, 2)
+    X[31, 1] = value
+    with pytest.raises(ValueError, match="X at row 31, column 'b'"):
+        fit(pd.DataFrame(X, columns=["a", "b"]), y)
+    y[0] = value
+    with pytest.raises(ValueError, match="y at row 0"):
+        fit(X[:, :1], y)
+
+
+@both
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"alpha": -1}, "alpha"),
+        ({"alpha": np.nan}, "alpha"),
+        ({"alpha": "1"}, "alpha"),
+        ({"fit_intercept": "yes"}, "fit_intercept"),
+        ({"sample_weight": np.r_[np.ones(39), -1]}, "row 39 is negative"),
+        ({"sample_weight": np.r_[np.ones(39), np.nan]}, "sample_weight at row 39"),
+        ({"sample_weight": np.zeros(40)}, "Every sample_weight is zero"),
+        ({"sample_weight": np.ones(3)}, "sample_weight has 3"),
+    ],
+)
+def test_bad_options(fit, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(*problem(40, 2), **options)
+
+
+@pytest.mark.parametrize(
+    ("window", "min_rows", "message"),
+    [
+        (0, None, "window must be"),
+        (2.5, None, "window must be"),
+        (True, None, "window must be"),
+        ("30D", None, "window must be"),
+        (5, 0, "min_rows must be"),
+        (5, 6, "min_rows is 6, but a window has only 5"),
+    ],
+)
+def test_bad_windows(window, min_rows, message):
+    with pytest.raises(ValueError, match=message):
+        fastlr.fit_rolling(*problem(40, 2), window, min_rows=min_rows)
+
+
+@both
+def test_bad_shapes_and_kinds(fit):
+    X, y = problem(40, 2)
+    with pytest.raises(ValueError, match=r"fit_\w+ fits one target"):
+        fit(X, X)
+    with pytest.raises(TypeError, match="dense"):
+        fit(sparse.csr_array(X), y)
+    with pytest.raises(ValueError, match="no rows"):
+        fit(X[:0], y[:0])
+    with pytest.raises(ValueError, match="outside the range of float64"):
+        fit(X * 1e-200, y * 1e200)
+
+
+@both
+def test_the_result_is_frozen_and_pickles(fit):
+    X, y = problem(40, 2)
+    fits = fit(pl.DataFrame(X, ["a", "b"]), pl.Series(y))
+    assert fits.names == ["intercept", "a", "b"]
+    assert fit(X, y, fit_intercept=False).names == ["x0", "x1"]
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        fits.sigma = None
+    assert_identical(pickle.loads(pickle.dumps(fits)), fit(X, y))
+
+
+def test_frames_keep_their_index_and_keys():
+    X, y = problem(40, 2)
+    frame = pd.DataFrame(X, pd.date_range("2020-01-01", periods=40), ["size", "rank"])
+    fits = fastlr.fit_rolling(frame, y, 10)
+    table = fits.to_frame()
+    assert fits.labels is None and table.index.equals(frame.index)
+    np.testing.assert_array_equal(table.iloc[:, :3], fits.coefficients)
+    np.testing.assert_array_equal(table["size_std_error"], fits.std_errors[:, 1])
+    np.testing.assert_array_equal(table.iloc[:, -1], fits.rank)
+
+    keys = pd.DataFrame({"shop": ["b", "a"] * 20, "year": [2020] * 20 + [2021] * 20}, frame.index)
+    assert fastlr.fit_groups(frame, y, keys["shop"]).to_frame().index.name == "shop"
+    fits = fastlr.fit_groups(frame, y, keys)
+    assert fits.to_frame().index.names == ["shop", "year"]
+    assert fits.to_frame().loc[("b", 2020), "size"] == fits.coefficients[2, 1]
+    assert repr(fits) == "Fits(4 groups; intercept, size, rank)"
