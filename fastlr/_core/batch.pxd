@@ -4,7 +4,7 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from fastlr._core.arrays cimport data_of
+from fastlr._core.arrays cimport Matrix, data_of
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport align_to_cache_line
 
@@ -39,6 +39,10 @@ cdef extern from "simd/batch.h" nogil:
     Py_ssize_t slot_size(Py_ssize_t p) noexcept
     Py_ssize_t batch_work(Py_ssize_t p) noexcept
     void solve_batch(int level, Batch* batch, const Results* results) noexcept
+    void shift_rows(
+        int level, const Matrix* X, const Matrix* y, const double* weights, const double* origin,
+        double* to,
+    ) noexcept
     void add_products(
         int level, Py_ssize_t p, const double* row, double weight, const double* source, double* to
     ) noexcept

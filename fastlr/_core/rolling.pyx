@@ -27,6 +27,7 @@ from fastlr._core.batch cimport (
     leave_unfitted,
     next_slot,
     open_batch,
+    shift_rows,
     slot_header,
     slot_size,
     slot_stride,
@@ -187,21 +188,13 @@ cdef class Windows:
             for j in range(1, i + 1):
                 slot[i * stride + j] = table_row(&table, i).hi[j] + offset * slot[j * stride]
 
-    cdef void shift_rows(
-        self, Py_ssize_t start, Py_ssize_t stop, const double* origin, double* to
+    cdef void shift(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* slot, double* to
     ) noexcept nogil:
-        """[1, X, y] less the origin, in a slot's stride. An absent row may hold NaN: it is zero."""
-        cdef Py_ssize_t row, j, p = self.shape.p, stride = slot_stride(p)
-        cdef Rows rows = self.rows
-        for row in range(start, stop):
-            if rows.weights and rows.weights[row] == 0:
-                memset(to, 0, stride * sizeof(double))
-            else:
-                to[0] = 1
-                for j in range(p):
-                    to[1 + j] = matrix_at(&rows.X, row, j) - origin[1 + j]
-                to[1 + p] = matrix_at(&rows.Y, row, 0) - origin[1 + p]
-            to += stride
+        cdef Rows rows = slice_rows(&self.rows, start, stop)
+        shift_rows(
+            self.shape.level, &rows.X, &rows.Y, rows.weights, slot + slot_header(self.shape.p), to
+        )
 
     cdef int fit_plainly(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         cdef Py_ssize_t p = self.shape.p, size = slot_size(p), stride = slot_stride(p)
@@ -228,7 +221,7 @@ cdef class Windows:
                 self.round_core(c, digest, core)
 
                 first, row, head = self.window_start(start), self.core_start(c), zeros
-                self.shift_rows(first, row, core + slot_header(p), shifted)
+                self.shift(first, row, core, shifted)
                 for end in range(piece - 1, start - 1, -1):
                     to = sums + (end - start) * size
                     while row > self.window_start(end):
@@ -240,7 +233,7 @@ cdef class Windows:
                     heads[end - start] = head
 
                 first = c * self.chunk
-                self.shift_rows(first, piece, core + slot_header(p), shifted)
+                self.shift(first, piece, core, shifted)
                 memset(tail, 0, size * sizeof(double))
                 for row in range(first, start):
                     add_products(

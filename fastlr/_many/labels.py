@@ -66,7 +66,7 @@ def read_groups(groups: Any, data: TrainingData, X: Any) -> Grouping:
     known = _natural(values[present])
     ranks = np.arange(len(known)) if ranked else _argsort(known)
     order, bounds = sort_codes(codes, np.r_[present[ranks], np.flatnonzero(missing)])
-    used = np.flatnonzero(np.diff(bounds[: len(known) + 1]))  # a category may have no rows
+    used = np.flatnonzero(np.diff(bounds[: len(known) + 1]))  # a value may have no rows
     return Grouping(known[ranks[used]], order, np.r_[0, bounds[used + 1]])
 
 
@@ -161,6 +161,12 @@ def _already_sorted(labels: Array) -> Grouping | None:
 
 def _code(labels: Array) -> _Coded:
     kind, size = labels.dtype.kind, labels.dtype.itemsize
+    if kind in "iu":
+        low, high = int(labels.min()), int(labels.max())
+        if high - low < len(labels) // 4 and high < np.iinfo(np.intp).max:  # no need to hash
+            codes = np.ascontiguousarray(labels, np.intp)
+            values = np.arange(low, high + 1).astype(labels.dtype)
+            return _Coded(codes - low if low else codes, values)
     if kind in "biumMSU" or (kind == "f" and size <= 8):
         words = labels + 0 if kind == "f" else labels  # which turns −0 into 0
         if size % 4:

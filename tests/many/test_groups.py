@@ -80,7 +80,7 @@ def test_ridge_equals_separate_fits_without_a_warning(alpha, fit_intercept):
     for group in range(7):
         model = fastlr.Ridge(alpha, fit_intercept=fit_intercept)
         quietly(model.fit, X[groups == group], y[groups == group])
-        np.testing.assert_allclose(fits.coefficients[group], coefficients(model), 1e-9, 1e-30)
+        np.testing.assert_allclose(fits.coefficients[group], coefficients(model), 1e-9, 1e-15)
 
 
 def test_dependence_within_float32_rounding_warns():

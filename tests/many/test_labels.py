@@ -27,6 +27,9 @@ def array(dtype):
 
 KINDS = {
     "int8": ([-5, 0, 7], array("i1")),
+    "lowest integers": ([-(2**63), 1 - 2**63, 5 - 2**63], array("i8")),
+    "highest unsigned": ([2**64 - 3, 2**64 - 2, 2**64 - 1], array("u8")),
+    "wide int8": ([-128, 0, 127], array("i1")),
     "big-endian": ([-5, 1, 256], array(">i4")),
     "uint64": ([0, 2**64 - 2, 2**64 - 1], array("u8")),
     "huge integers": ([-1, 2**63, 2**63 + 1], list),

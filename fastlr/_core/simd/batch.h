@@ -6,7 +6,7 @@
 #ifndef FASTLR_BATCH_H
 #define FASTLR_BATCH_H
 
-#include "levels.h"
+#include "matrix.h"
 
 #define BATCH 16
 #define DOUBTFUL (-1) /* the rank of a fit that is left for double-double */
@@ -38,6 +38,7 @@ INLINE ptrdiff_t batch_work(ptrdiff_t p) { return BATCH * (2 * slot_size(p) + 6 
 #define FASTLR_KERNELS "batch_kernels.h"
 #include "each_level.h"
 #define solve_batch(level, ...) AT_LEVEL(solve_batch, level)(__VA_ARGS__)
+#define shift_rows(level, ...) AT_LEVEL(shift_rows, level)(__VA_ARGS__)
 #define add_products(level, ...) AT_LEVEL(add_products, level)(__VA_ARGS__)
 #define close_window(level, ...) AT_LEVEL(close_window, level)(__VA_ARGS__)
 

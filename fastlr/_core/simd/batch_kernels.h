@@ -92,9 +92,11 @@ INLINE void LEVEL(move_intercept)(const Sheets *s) {
 
 /* Rows of `width` results, from one wide for each column. */
 INLINE void LEVEL(scatter)(const Batch *batch, const wide *from, ptrdiff_t width, double *to) {
-    for (ptrdiff_t b = 0; b < batch->count; b++)
-        for (ptrdiff_t j = 0; j < width; j++)
-            to[batch->fit[b] * width + j] = ((const double *)(from + j))[b];
+    for (ptrdiff_t j = 0; j < width; j++) {
+        const double *column = (const double *)(from + j);
+        UNROLL for (int b = 0; b < BATCH; b++)
+            if (b < batch->count) to[batch->fit[b] * width + j] = column[b];
+    }
 }
 
 /* Writes all results but n_obs, and empties the batch. `work` must start a cache line.
@@ -113,6 +115,10 @@ KERNEL void LEVEL(solve_batch)(Batch *batch, const Results *results) {
     wide *errors = rows + 4 * stride, *sigma = rows + 5 * stride, *r_squared = sigma + 1;
     vmask doubt[BATCH / LANES] = {0};
 
+    for (ptrdiff_t b = 0; b < batch->count; b++) {
+        PREFETCH(results->coefficients + batch->fit[b] * (y - first));
+        PREFETCH(results->std_errors + batch->fit[b] * (y - first));
+    }
     for (ptrdiff_t i = 0; i <= y; i++)
         LEVEL(interleave)(batch->slots + i * stride, slot, i + 1, sums + i * stride);
     LEVEL(interleave)(batch->slots + slot_header(p), slot, y + 1, s.origin);
@@ -165,6 +171,33 @@ KERNEL void LEVEL(solve_batch)(Batch *batch, const Results *results) {
     for (ptrdiff_t b = 0; b < batch->count; b++)
         results->rank[batch->fit[b]] = doubtful[b] ? DOUBTFUL : p;
     batch->count = 0;
+}
+
+/* Rows of [1, X, y] less the origin, in a slot's stride. An absent row, which may hold NaN,
+ * becomes zero. The rows that follow these are fetched on the way. */
+KERNEL void LEVEL(shift_rows)(const Matrix *features, const Matrix *targets, const double *weights,
+                              const double *origin, double *to) {
+    const Matrix X = *features, y = *targets;
+    const ptrdiff_t p = X.columns, stride = slot_stride(p), last = p - LANES;
+    const int by_vectors = !X.is_float32 && X.column_stride == 8 && last >= 0;
+    for (ptrdiff_t i = 0; i < X.rows; i++, to += stride) {
+        const double *row = (const double *)matrix_address(&X, i, 0);
+        PREFETCH(matrix_address(&X, i + X.rows, 0));
+        PREFETCH(matrix_address(&y, i + X.rows, 0));
+        if (weights && weights[i] == 0) {
+            memset(to, 0, stride * sizeof *to);
+            continue;
+        }
+        to[0] = 1;
+        to[1 + p] = matrix_at(&y, i, 0) - origin[1 + p];
+        if (by_vectors) {
+            for (ptrdiff_t j = 0; j < last; j += LANES)
+                v_store(to + 1 + j, v_load(row + j) - v_load(origin + 1 + j));
+            v_store(to + 1 + last, v_load(row + last) - v_load(origin + 1 + last));
+        } else {
+            for (ptrdiff_t j = 0; j < p; j++) to[1 + j] = matrix_at(&X, i, j) - origin[1 + j];
+        }
+    }
 }
 
 /* The slot `to` becomes the slot `from` with one more row. Of its header, only the count is set. */
