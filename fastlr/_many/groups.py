@@ -11,7 +11,7 @@ from fastlr._core.groups import fit_group_range
 from fastlr._input.data import TrainingData
 from fastlr._input.parameters import check_flag, check_number
 from fastlr._input.values import check_weights
-from fastlr._linear.gather import gather
+from fastlr._linear.gather import gather_chunk
 from fastlr._linear.problem import Objective
 from fastlr._many.fits import Fits
 from fastlr._many.labels import Grouping, read_groups
@@ -116,6 +116,6 @@ def _fit_large(data: TrainingData, rows: Any, results: Results, group: int) -> N
         fit_moments(None, None, 0, results, group)
         return
     part = replace(data, X=data.X[rows], y=data.y[rows], weights=weights)
-    moments, _ = gather(part, Objective(results.fit_intercept))
+    moments = gather_chunk(part, results.fit_intercept)
     with results.blas_limit():
         fit_moments(moments.table, moments.exponents, moments.n_rows, results, group)
