@@ -15,6 +15,9 @@ from fastlr._linear.linear_regression import LinearRegression
 from fastlr._linear.ridge import Ridge, Tikhonov
 from fastlr._linear.summary import Summary
 from fastlr._local.estimators import LocalRegression, Loess
+from fastlr._many.fits import Fits
+from fastlr._many.groups import fit_groups
+from fastlr._many.rolling import fit_rolling
 from fastlr._version import __version__ as __version__
 from fastlr.exceptions import (
     ConvergenceWarning,
@@ -27,6 +30,7 @@ from fastlr.exceptions import (
 __all__ = [
     "ConvergenceWarning",
     "DivergenceError",
+    "Fits",
     "GradientDescent",
     "LinearRegression",
     "LocalRegression",
@@ -40,6 +44,8 @@ __all__ = [
     "build_info",
     "config",
     "difference_matrix",
+    "fit_groups",
+    "fit_rolling",
 ]
 
 
