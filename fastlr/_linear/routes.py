@@ -1,16 +1,112 @@
-"""The choice of method for a whole data set."""
+"""The choice of method for a whole data set: its moments, the dual, or a banded factorisation."""
 
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastlr._core.banded import WIDEST
 from fastlr._input.data import TrainingData
+from fastlr._linear.band_matrix import BandMatrix
+from fastlr._linear.banded import Banded, BandFit
+from fastlr._linear.banded_path import BandedPath
+from fastlr._linear.deferred import DeferredMoments, defer_moments, moments_are_kept
 from fastlr._linear.gather import gather
 from fastlr._linear.moments import Moments
+from fastlr._linear.path import Path
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.solve import solve
+from fastlr._linear.wide import solve_wide
+from fastlr._linear.wide_path import WidePath
+
+_FEW_COLUMNS = 100  # whose moments are quick, whatever the rows are like
 
 
-def fit_rows(data: TrainingData, objective: Objective) -> tuple[Moments | None, Solution]:
+def fit_rows(
+    data: TrainingData, objective: Objective
+) -> tuple[Moments | DeferredMoments | None, Solution]:
     """The moments, unless they would be too large to keep, and the solution.
 
     The values of `data` have not been scanned: every route must notice bad ones.
     """
+    if data.X.shape[1] >= _FEW_COLUMNS and (solution := _special_solution(data, objective)):
+        return defer_moments(data), solution
     moments, solution = gather(data, objective)
     return moments, solution or solve(moments, objective)
+
+
+def special_path(data: TrainingData, objective: Objective) -> Path | None:
+    """The fits for every alpha if the problem is wide or banded, else None."""
+    if data.X.shape[1] < _FEW_COLUMNS:
+        return None
+    if (banded := _as_banded(data, objective)) is not None:
+        return BandedPath(banded)
+    if _spare_columns(data) > 0 and _is_identity(objective.R):
+        return WidePath(data, objective)
+    return None
+
+
+def _special_solution(data: TrainingData, objective: Objective) -> Solution | None:
+    if objective.alpha == 0:
+        objective = replace(objective, R=None, prior=None, penalize_intercept=False)
+        banded = _as_banded_least_squares(data, objective)
+    else:
+        banded = _as_banded(data, objective)
+    if banded is not None:
+        return BandFit(banded, banded.in_units(objective.alpha)).solution()
+    if _spare_columns(data) > 0 and _is_identity(objective.R):
+        return solve_wide(data, objective)
+    return None
+
+
+def _spare_columns(data: TrainingData) -> int:
+    """How many more columns there are than rows of positive weight."""
+    (m, p), weights = data.X.shape, data.weights
+    if weights is not None and np.count_nonzero(weights[: 2 * p]) < p:
+        m = np.count_nonzero(weights)
+    return int(p - m)
+
+
+def _is_identity(R: Any) -> bool:
+    if R is None:
+        return True
+    n = R.shape[1]
+    if R.shape[0] != n or not (R.diagonal() == 1).all():
+        return False
+    return bool(np.count_nonzero(R if isinstance(R, np.ndarray) else R.data) == n)
+
+
+def _as_banded(data: TrainingData, objective: Objective) -> Banded | None:
+    if (X := _band_of_rows(data)) is None:
+        return None
+    from scipy import sparse
+
+    R, lead = objective.R, objective.penalize_intercept
+    if R is None:
+        R = sparse.identity(data.X.shape[1] + lead, format="csr")
+    elif isinstance(R, np.ndarray):
+        R = sparse.csr_array(R)
+    penalty = _narrow(R[:, 1:] if lead else R)
+    return None if penalty is None else Banded(data, objective, X, penalty)
+
+
+def _as_banded_least_squares(data: TrainingData, objective: Objective) -> Banded | None:
+    if (X := _band_of_rows(data)) is None:
+        return None
+    # With no penalty the null space may be large, and the banded route writes it out.
+    if X.width > 1 and (moments_are_kept(data) or _spare_columns(data) > WIDEST):
+        return None
+    return Banded(data, objective, X, BandMatrix(data.X[:0]))
+
+
+def _band_of_rows(data: TrainingData) -> BandMatrix | None:
+    if isinstance(data.X, np.ndarray):
+        return None
+    if data.X.nnz + data.n_rows > data.X.shape[1] ** 2 and moments_are_kept(data):
+        return None  # the rows are larger than the moments, which must be kept
+    return _narrow(data.X)
+
+
+def _narrow(csr: Any) -> BandMatrix | None:
+    matrix = BandMatrix(csr)
+    return matrix if matrix.width <= min(WIDEST, csr.shape[1] // 8) else None

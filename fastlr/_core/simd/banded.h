@@ -1,0 +1,74 @@
+/* Banded normal equations A = X'WX + alpha R'R = U'DU in double-double, where U has a unit diagonal.
+ *
+ * The recurrences are scalar. They are compiled for each level for the sake of its fused
+ * multiply-add, and for each small width so that their windows stay in registers. */
+#ifndef FASTLR_BANDED_H
+#define FASTLR_BANDED_H
+
+#include "double_double.h"
+
+#define MAX_WIDTH 64
+
+/* A CSR matrix whose rows each span at most `width` columns. */
+typedef struct {
+    const double *values;
+    const void *indices, *starts;
+    int has_long_indices;
+    const ptrdiff_t *order; /* the rows that count, by their first column; null for all, in turn */
+    ptrdiff_t count;
+    const double *weights; /* null for `weight` on every row */
+    double weight;
+} BandRows;
+
+/* Row i of `entries` is 1 / D[i], then the width - 1 entries of U beyond its diagonal. */
+typedef struct {
+    dd *entries;
+    ptrdiff_t n, width;
+} BandFactor;
+
+/* What a sweep along the columns carries from one call to the next. */
+typedef struct {
+    dd *window;         /* width × width */
+    ptrdiff_t next[2];  /* positions among the rows of X and of R */
+    double low, high;   /* the extreme pivots */
+    double inflation;   /* the sum of inv(A)[i, i] · A[i, i] */
+    dd trace;           /* of the hat matrix */
+} Sweep;
+
+INLINE ptrdiff_t band_read(const BandRows *rows, const void *array, ptrdiff_t at) {
+    return rows->has_long_indices ? (ptrdiff_t)((const int64_t *)array)[at]
+                                  : ((const int32_t *)array)[at];
+}
+
+INLINE ptrdiff_t band_row(const BandRows *rows, ptrdiff_t at) {
+    return rows->order ? rows->order[at] : at;
+}
+
+INLINE ptrdiff_t band_start(const BandRows *rows, ptrdiff_t row) {
+    return band_read(rows, rows->starts, row);
+}
+
+INLINE ptrdiff_t band_column(const BandRows *rows, ptrdiff_t entry) {
+    return band_read(rows, rows->indices, entry);
+}
+
+INLINE double band_weight(const BandRows *rows, ptrdiff_t row) {
+    return rows->weights ? rows->weights[row] : rows->weight;
+}
+
+/* Whether there is a row at this position, and it begins at this column. */
+INLINE int band_begins(const BandRows *rows, ptrdiff_t at, ptrdiff_t column) {
+    return at >= 0 && at < rows->count
+           && band_column(rows, band_start(rows, band_row(rows, at))) == column;
+}
+
+#define FASTLR_KERNELS "banded_kernels.h"
+#include "each_level.h"
+#define band_factor(level, ...) AT_LEVEL(band_factor, level)(__VA_ARGS__)
+#define band_forward(level, ...) AT_LEVEL(band_forward, level)(__VA_ARGS__)
+#define band_backward(level, ...) AT_LEVEL(band_backward, level)(__VA_ARGS__)
+#define band_leverage(level, ...) AT_LEVEL(band_leverage, level)(__VA_ARGS__)
+#define band_project(level, ...) AT_LEVEL(band_project, level)(__VA_ARGS__)
+#define band_subtract(level, ...) AT_LEVEL(band_subtract, level)(__VA_ARGS__)
+
+#endif

@@ -1,0 +1,261 @@
+"""More columns than rows: b = prior + Zᵀa, where (Z Zᵀ + αI) a is what the prior leaves of y."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core.cholesky import Cholesky
+from fastlr._input.data import TrainingData
+from fastlr._input.values import check_weights
+from fastlr._linear.extended import Extended
+from fastlr._linear.problem import Objective, Solution
+from fastlr._linear.wide_columns import Columns
+from fastlr._linear.wide_system import System, graded_system, whole_system
+from fastlr._memory import require_memory
+from fastlr._threads import serial_blas
+from fastlr._types import Array
+
+_MAX_CONDITION = 4e3  # for sums in float64, as in accuracy.py
+_MAX_ROUNDINGS = 2e4
+_MAX_NOISE_EFFECT = 1e-7  # noise is allowed 1e4 roundings, so rounding itself moves b by 1e-11
+_ROUNDING = 1e-15  # the root of double-double's
+_MATRICES_HELD = 8  # of m × m double-doubles, besides one for each thread
+OUT_OF_RANGE = (
+    "A coefficient is outside the range of float64, because X, y and the prior differ too much "
+    "in magnitude. Change the units of one of them."
+)
+
+
+class Equations(NamedTuple):
+    """Z Zᵀ + αI, with row and column i divided by 2^exponents[i]."""
+
+    data_part: Extended
+    shrinkage: Array  # the diagonal that α adds
+    exponents: Array
+    factor: Cholesky
+
+
+class Wide:
+    """A wide problem whose penalty is the identity. Each target is in units of its own."""
+
+    def __init__(self, data: TrainingData, objective: Objective) -> None:
+        if data.weights is not None:
+            check_weights(data.weights)
+        m = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
+        require_memory(
+            16 * (_MATRICES_HELD + settings().threads) * m * m,
+            f"The {m:,} × {m:,} Gram matrix of the rows, with its work space,",
+            "GradientDescent needs no such matrix.",
+        )
+        self.has_constant_column = objective.penalize_intercept
+        if self.has_constant_column:
+            data.check_values()
+            data = replace(data, X=_with_constant(data.X))
+        self.data, self.centred = data, objective.fit_intercept and not self.has_constant_column
+        self.columns = Columns(data, self.centred)
+        Y = data.y.reshape(data.n_rows, -1)[self.columns.rows].T
+        if not np.isfinite(Y).all():
+            data.check_values()
+        self.target_units = np.frexp(np.abs(Y * self.columns.roots.hi).max(axis=1))[1][:, None]
+        Y = Extended.of(np.ldexp(Y, -self.target_units))
+        self.target_means = Extended.of(np.zeros(Y.shape[0]))
+        if self.centred:
+            first, roots = Y[:, self.columns.roots.hi.argmax()], self.columns.roots
+            self.target_means = (
+                first + (Y - first[:, None]) @ (roots * roots) / self.columns.weight_sum
+            )
+        self.targets = (Y - self.target_means[:, None]) * self.columns.roots
+        self.prior = None
+        if objective.prior is not None:
+            self.prior = np.broadcast_to(objective.prior, (Y.shape[0], data.X.shape[1]))
+
+    def whole(self, exact: bool) -> System | None:
+        return whole_system(self.columns, self.centred, exact or self.columns.is_sparse)
+
+    def graded(self) -> System:
+        return graded_system(self.data, self.columns, self.centred)
+
+    @property
+    def noise(self) -> float:
+        """The largest of any column, before the columns are graded."""
+        return float((self.columns.noise * self.columns.present).max())
+
+    def unexplained(self, system: System) -> Extended:
+        """The coordinates of what the prior leaves of each target."""
+        if self.prior is None:
+            return system.basis.into(self.targets)
+        return system.basis.into(self.targets - self.columns.combine_columns(self._prior()))
+
+    def equations(self, system: System, alpha: float) -> Equations:
+        exponents, shrinkage = system.exponents, np.zeros(len(system.kept))
+        if alpha > 0:
+            unit = self.columns.weight_unit
+            exponents = np.maximum(exponents, math.frexp(alpha)[1] // 2 - unit)
+            shrinkage = np.ldexp(alpha, -2 * (exponents + unit))
+        shifts = system.exponents - exponents
+        data_part = system.gram.ldexp(shifts[:, None] + shifts)
+        matrix, diagonal = Extended(data_part.parts.copy()), np.diag_indices(len(shifts))
+        matrix[diagonal] = matrix[diagonal] + shrinkage
+        if system.graded:
+            noise = _ROUNDING * np.sqrt(np.abs(matrix.hi.diagonal()))
+        else:
+            noise = np.ldexp(self.noise, shifts)
+        graded = system.graded and len(shifts) > 0
+        with serial_blas():
+            factor = Cholesky(matrix.packed(), noise, None, settings().level, not graded, graded)
+        return Equations(data_part, shrinkage, exponents, factor)
+
+    def dual(self, equations: Equations, right: Extended) -> tuple[Extended, Array]:
+        """Rows that give a when they are multiplied by 2^powers, and those powers."""
+        exponents = equations.exponents
+        middle = (exponents.min() + exponents.max()) // 2 if len(exponents) else 0
+        scaled = equations.factor.solve(right.ldexp(middle - exponents).packed())
+        return Extended(scaled), -exponents - middle
+
+    def coefficients(self, system: System, dual: Extended, powers: Array) -> tuple[Array, Array]:
+        """Slopes and intercepts. `dual` may hold the rows for all targets several times over."""
+        columns, count = self.columns, dual.shape[0]
+        targets = np.arange(count) % len(self.target_units)
+        needs_means = self.centred and system.exact  # the origin is right only to float64
+        found = Extended(np.zeros((2, count + needs_means, len(columns.all))))
+        shifts = columns.units.copy()
+        for members, reach in system.groups:
+            top = powers[:reach].max() if reach else 0
+            factors = dual[:, :reach].ldexp(powers[:reach] - top)
+            factors = system.basis.out_of(factors, system.kept[:reach])
+            if needs_means:
+                factors = Extended.joined([factors, (columns.roots / columns.weight_sum)[None]])
+            columns.combine_rows(members, system.exact, factors, found)
+            shifts[members] += top
+        steps, units = Extended(found.parts[:, :count]), self.target_units[targets]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.prior is None:
+                coef = np.ldexp(steps.hi, shifts + units)
+            else:
+                coef = (steps.ldexp(shifts + units) + self.prior[targets]).hi.copy()
+            intercept = np.zeros(count)
+            if self.centred:
+                slopes = steps.ldexp(shifts + columns.units)
+                if self.prior is not None:
+                    slopes = slopes + self._prior()[targets]
+                means = found[count] + columns.origin if needs_means else columns.origin
+                intercept = np.ldexp((self.target_means[targets] - slopes @ means).hi, units[:, 0])
+        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+            raise ValueError(OUT_OF_RANGE)
+        if self.has_constant_column:
+            return coef[:, 1:].copy(), coef[:, 0].copy()
+        return coef, intercept
+
+    def _prior(self) -> Extended:
+        assert self.prior is not None
+        with np.errstate(over="ignore"):
+            return Extended.of(np.ldexp(self.prior, self.columns.units - self.target_units))
+
+
+def solve_wide(data: TrainingData, objective: Objective) -> Solution:
+    """In float64 if that proves enough, then in double-double, then with the columns graded."""
+    if objective.alpha == 0:
+        objective = Objective(objective.fit_intercept)
+    wide, alpha = Wide(data, objective), objective.alpha
+    system = wide.whole(exact=False)
+    while system is not None and len(system.kept):
+        equations = wide.equations(system, alpha)
+        if not _is_clear_of_noise(wide, system, equations):
+            break
+        if system.exact or equations.factor.condition <= _MAX_CONDITION:
+            solution, dual = _solution(wide, system, equations, alpha)
+            if system.exact or _is_accurate(wide, system, equations, solution, dual):
+                return solution
+        system = wide.whole(exact=True)
+    system = wide.graded()
+    return _solution(wide, system, wide.equations(system, alpha), alpha)[0]
+
+
+def _solution(
+    wide: Wide, system: System, equations: Equations, alpha: float
+) -> tuple[Solution, tuple[Extended, Array]]:
+    dual = wide.dual(equations, wide.unexplained(system)[:, system.kept])
+    coef, intercept = wide.coefficients(system, *dual)
+    rank = equations.factor.rank
+    solution = Solution(
+        coef,
+        intercept,
+        np.full(len(coef), np.nan),  # there are no moments to give it units
+        rank,
+        () if alpha > 0 else range(coef.shape[1]),
+        effective_dof=wide.centred + (_hat_trace(system, equations) if alpha > 0 else rank),
+    )
+    return solution, dual
+
+
+def _is_clear_of_noise(wide: Wide, system: System, equations: Equations) -> bool:
+    """Whether a float64 factor serves, and the rank rule would change nothing."""
+    factor, n = equations.factor, len(system.kept)
+    if not factor.succeeded or factor.rank < n:
+        return False
+    if not equations.shrinkage.any():
+        return True
+    squares = equations.data_part.hi.diagonal()
+    smallest = (squares + equations.shrinkage).min() / factor.inverse_norm
+    largest = squares.max() * factor.condition / factor.inverse_norm
+    noise = np.ldexp(wide.noise, -equations.exponents[0])
+    if noise * np.sqrt(largest) <= _MAX_NOISE_EFFECT * min(smallest, largest):
+        return True
+    return _is_clear_of_noise(wide, system, wide.equations(system, 0))
+
+
+def _is_accurate(
+    wide: Wide,
+    system: System,
+    equations: Equations,
+    solution: Solution,
+    dual: tuple[Extended, Array],
+) -> bool:
+    """Whether the roundings of float64 sums, magnified as this solution says, are few enough."""
+    factor, columns, p = equations.factor, wide.columns, solution.coef.shape[1]
+    with np.errstate(all="ignore"):
+        terms = np.ldexp(dual[0].hi, dual[1]) * np.sqrt(np.abs(system.gram.hi.diagonal()))
+        error = _norms(terms) * factor.condition / np.sqrt(max(1, factor.inverse_norm))
+        slopes = np.ldexp(solution.coef, -wide.target_units)
+        spread, means = columns.spread[-p:], columns.origin[-p:]
+        # The errors fall on each coefficient in proportion to its column, and count likewise.
+        widest = spread / spread.max()
+        reach = np.sqrt((widest**4).sum() / (widest**2).sum())
+        if not (error * reach <= _MAX_ROUNDINGS * _norms(slopes * widest)).all():
+            return False
+        error = error * _norms(means * widest) / _norms(widest) + _norms(slopes * means)
+        size = _norms(wide.targets.hi) / np.sqrt(columns.weight_sum.hi)
+        size = np.maximum(size, np.abs(np.ldexp(solution.intercept, -wide.target_units[:, 0])))
+    return bool((error <= _MAX_ROUNDINGS * size).all())
+
+
+def _hat_trace(system: System, equations: Equations) -> float:
+    """Of (Z Zᵀ + αI)⁻¹ Z Zᵀ."""
+    from scipy.linalg.lapack import dpotri
+
+    kept, root = equations.factor.root()
+    if len(kept) == 0:
+        return 0.0
+    data_part = equations.data_part[np.ix_(kept, kept)]
+    if system.graded:
+        half = Extended(root).substitute(data_part)
+        return float(Extended(root).substitute(half.T).hi.trace())
+    with serial_blas():
+        terms = dpotri(root[0].T)[0] * data_part.hi  # the upper triangle
+    return float(2 * terms.sum() - terms.trace())
+
+
+def _norms(rows: Array) -> Array:
+    return np.asarray(np.sqrt((rows * rows).sum(axis=-1)))
+
+
+def _with_constant(X: Any) -> Any:
+    ones = np.ones((X.shape[0], 1), X.dtype)
+    if isinstance(X, np.ndarray):
+        return np.hstack([ones, X])
+    from scipy import sparse
+
+    return sparse.csr_array(sparse.hstack([sparse.csr_array(ones), X], format="csr"))

@@ -1,0 +1,149 @@
+"""Threaded passes over the columns of a wide X, dense or sparse."""
+
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+
+from fastlr._config import settings
+from fastlr._core.dual import ColumnReader, Method
+from fastlr._input.data import TrainingData
+from fastlr._linear.extended import Extended
+from fastlr._threads import parallel_fold, parallel_map, serial_blas
+from fastlr._types import Array
+
+_WORK_FOR_THREADS = 1 << 22  # products
+_WORK_PER_TASK = 1 << 31  # a fraction of a second, for the sake of Ctrl-C
+_PLAIN_RUN = 1 << 13  # columns that are summed in float64
+_TASK_STEP = 384  # whole panels, plain or exact
+_COST = {Method.PLAIN: 1, Method.EXACT: 6, Method.SPARSE: 200}  # of a product
+_PANEL_DENSITY = 1 / 8  # from which a sparse column is quicker as part of a dense panel
+_LEAST_WEIGHT_ON_ZEROS = 1e-3  # below it, a sparse column has an offset, and must be centred
+_UNIT_LIMIT = 1020
+
+
+class Columns:
+    """Z = √W (X − origin) over the rows that have weight, where the origin is near the means.
+
+    Column j is in units of 2^units[j], and the weights are in units of 4^weight_unit. A pass that
+    measures fills in `origin`, `spread` and `noise`, and clears `present` for a column that the
+    rank rule sets to zero.
+    """
+
+    def __init__(self, data: TrainingData, centred: bool) -> None:
+        X, p = data.X, data.X.shape[1]
+        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        self.rows = np.flatnonzero(weights)
+        self.m = len(self.rows)
+        self.roots, self.weight_unit = _roots(weights[self.rows])
+        self.weight_sum = self.roots @ self.roots
+        shares = self.roots.hi**2 / self.weight_sum.hi
+        self.is_sparse = not isinstance(X, np.ndarray)
+        self.scattered = np.zeros(p, bool)  # which columns are read entry by entry
+        if self.is_sparse:
+            X = _by_columns(X if self.m == data.n_rows else X[self.rows])
+            self.counts = np.diff(X.indptr)
+            self.scattered = self.counts <= _PANEL_DENSITY * self.m
+            if centred and data.weights is not None:
+                owners = np.repeat(np.arange(p), self.counts)
+                covered = np.bincount(owners, shares[X.indices], p)
+                self.scattered &= covered < 1 - _LEAST_WEIGHT_ON_ZEROS
+        self.all, self.units = np.arange(p), np.zeros(p, np.int32)
+        statistics = np.zeros((5, p))
+        self.scale, self.origin, self.spread, self.noise, self.present = statistics
+        self.scale[:] = 1
+        self.reader = ColumnReader(
+            X,
+            self.rows,
+            self.roots.packed(),
+            shares if centred else None,
+            statistics,
+            settings().level,
+        )
+
+    def set_units(self, columns: Array, units: Any) -> None:
+        units = np.clip(units, -_UNIT_LIMIT, _UNIT_LIMIT)
+        for values in (self.origin, self.spread, self.noise):
+            values[columns] = np.ldexp(values[columns], self.units[columns] - units)
+        self.units[columns], self.scale[columns] = units, np.ldexp(1.0, -units)
+
+    def measure(self) -> None:
+        parallel_map(lambda task: self.reader.measure(*task), self._tasks(self.all, False, 16))
+
+    def gram(self, columns: Array, exact: bool, measure: bool = False) -> Extended:
+        """Z Zᵀ over these columns."""
+        m, side = self.m, -(-self.m // 4) * 4
+        total = Extended(np.zeros((2, side, side)))
+        scattered = self.scattered[columns]
+
+        def sums(task: tuple[Array, Method]) -> Array:
+            part = np.zeros((1 + exact, side, side))
+            self.reader.add_gram(*task, measure, part)
+            return part
+
+        def absorb(part: Array) -> None:
+            nonlocal total
+            if exact:
+                total = total + Extended(part)
+            else:
+                total.parts[0] += part[0]
+
+        if scattered.any():
+            # Into one matrix: clearing and merging one per task would cost more than the sums.
+            work = np.cumsum((1 + self.counts[columns[scattered]]) ** 2) * _COST[Method.SPARSE]
+            cuts = 1 + np.flatnonzero(np.diff(work // _WORK_PER_TASK))
+            for part in np.split(columns[scattered], cuts):
+                self.reader.add_gram(part, Method.SPARSE, measure, total.parts)
+        with contextlib.nullcontext() if exact else serial_blas(), np.errstate(all="ignore"):
+            parallel_fold(sums, self._tasks(columns[~scattered], exact, m // 2 + 16), absorb)
+        lower = total.parts[:, :m, :m]
+        return Extended(np.where(np.tri(m, dtype=bool), lower, lower.swapaxes(1, 2)))
+
+    def combine_rows(self, columns: Array, exact: bool, factors: Extended, out: Extended) -> None:
+        """out[:, columns] = factors Z[:, columns]"""
+        given, tasks = factors.packed(), self._tasks(columns, exact, 16 + factors.shape[0])
+        with contextlib.nullcontext() if exact else serial_blas():
+            parallel_map(lambda task: self.reader.combine_rows(*task, given, out.parts), tasks)
+
+    def combine_columns(self, factors: Extended) -> Extended:
+        """factors Zᵀ"""
+        given, total = factors.packed(), Extended.of(np.zeros((factors.shape[0], self.m)))
+
+        def absorb(part: Array) -> None:
+            nonlocal total
+            total = total + Extended(part)
+
+        tasks = self._tasks(self.all, True, 16 + factors.shape[0])
+        parallel_fold(lambda task: self.reader.combine_columns(*task, given), tasks, absorb)
+        return total
+
+    def _tasks(self, columns: Array, exact: bool, products: int) -> list[tuple[Array, Method]]:
+        """Equal shares of a pass that takes this many products for each entry."""
+        kinds = [(columns, Method.EXACT if exact else Method.PLAIN, self.m)]
+        if self.is_sparse and (scattered := self.scattered[columns]).any():
+            entries = 1 + int(self.counts[columns[scattered]].mean())
+            kinds = [(columns[~scattered], *kinds[0][1:])]
+            kinds.append((columns[scattered], Method.SPARSE, entries))
+        tasks = []
+        for chosen, method, entries in kinds:
+            work = len(chosen) * entries * products * _COST[method]
+            count = 1 if work < _WORK_FOR_THREADS else 2 * math.ceil(work / _WORK_PER_TASK / 2)
+            if method == Method.PLAIN and len(chosen) > _PLAIN_RUN:
+                count = 8 * math.ceil(max(count, len(chosen) / _PLAIN_RUN) / 8)
+            step = _TASK_STEP * max(1, math.ceil(len(chosen) / count / _TASK_STEP))
+            tasks += [(chosen[at : at + step], method) for at in range(0, len(chosen), step)]
+        return tasks
+
+
+def _roots(weights: Array) -> tuple[Extended, int]:
+    """√weights in units of a power of two that brings the largest near 1, and its exponent."""
+    halves = np.frexp(weights)[1] // 2
+    unit = int(halves.max())
+    return Extended.of(np.ldexp(weights, -2 * halves)).sqrt().ldexp(halves - unit), unit
+
+
+def _by_columns(X: Any) -> Any:
+    X = X.tocsc()
+    X.indices, X.indptr = X.indices.astype(np.intp), X.indptr.astype(np.intp)
+    return X

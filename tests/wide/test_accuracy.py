@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastlr
+from tests.wide.oracle import assert_exact, exact_wide, plain_wide
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastlr.RankWarning")
+M, P = 7, 130
+
+
+def conditioned(rng, condition):
+    left = np.linalg.qr(rng.standard_normal((M, M)))[0]
+    return (left * np.geomspace(1, 1 / condition, M)) @ rng.standard_normal((M, P))
+
+
+def with_large_columns(X, sizes):
+    X[:, : len(sizes)] *= sizes
+    return X
+
+
+DESIGNS = {
+    "plain": lambda rng, X: X,
+    "condition 1e3": lambda rng, X: conditioned(rng, 1e3),
+    "condition 1e9": lambda rng, X: conditioned(rng, 1e9),
+    "offsets": lambda rng, X: X + 1e6 * rng.standard_normal(P),
+    "a timestamp": lambda rng, X: X + 1.7e9 * (np.arange(P) == 5),
+    "duplicate rows": lambda rng, X: X[[0, 1, 2, 1, 4, 1, 0]],
+    "a column of 1e3": lambda rng, X: with_large_columns(X, [1e3]),
+    "a column of 1e9": lambda rng, X: with_large_columns(X, [1e9]),
+    "a few huge columns": lambda rng, X: with_large_columns(X, [1e15, 1e40, 1e15, 1e7]),
+    "twin huge columns": lambda rng, X: with_large_columns(X[:, [0, *range(P - 1)]], [1e9, 1e9]),
+    "all units differ": lambda rng, X: X * 10 ** rng.uniform(-12, 12, P),
+    "huge columns and duplicate rows": lambda rng, X: with_large_columns(X, [1e20, 1e9])[
+        [0, 1, 2, 3, 4, 1, 0]
+    ],
+    "low rank": lambda rng, X: (X[:, :3] * 8).round() @ rng.integers(-9, 9, (3, P)),
+    "constant columns": lambda rng, X: np.where(np.arange(P) % 3, X, 0.1),
+}
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-9, 3.0, 1e9])
+@pytest.mark.parametrize("name", DESIGNS)
+def test_against_exact_arithmetic(name, alpha):
+    rng = np.random.default_rng(len(name))
+    X, y = DESIGNS[name](rng, rng.standard_normal((M, P))), rng.standard_normal(M) + 3
+    for weights, fit_intercept in [
+        (None, True),
+        (10 ** rng.uniform(-3, 3, M), True),
+        (None, False),
+    ]:
+        model = fastlr.Ridge(alpha) if alpha else fastlr.LinearRegression()
+        model.set_params(fit_intercept=fit_intercept).fit(X, y, weights)
+        assert_exact(model, X, y, weights)
+
+
+@pytest.mark.parametrize("alpha", [0, 2.0])
+@pytest.mark.parametrize("density", [0.05, 0.5])
+def test_sparse_rows_with_a_timestamp_and_a_huge_column(alpha, density, simd):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((10, 200)) * (rng.random((10, 200)) < density)
+    y, weights = rng.standard_normal(10), rng.uniform(0.1, 9, 10)
+    model = fastlr.Ridge(alpha) if alpha else fastlr.LinearRegression()
+    X[:, 0] += 1.7e9
+    assert_exact(model.fit(sparse.csr_array(X), y, weights), X, y, weights)
+    X[3, 1] = 1e20
+    assert_exact(model.fit(sparse.csr_array(X), y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize("name", ["plain", "offsets", "a column of 1e9", "duplicate rows"])
+def test_prior(name):
+    rng = np.random.default_rng(2)
+    X, y = DESIGNS[name](rng, rng.standard_normal((M, P))), rng.standard_normal(M)
+    model = fastlr.Tikhonov(1e-3, prior=rng.standard_normal(P))
+    assert_exact(model.fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", ["plain", "offsets"])
+def test_penalised_intercept(name, form):
+    rng = np.random.default_rng(3)
+    X, y = DESIGNS[name](rng, rng.standard_normal((M, P))), rng.standard_normal(M)
+    prior = rng.standard_normal(P + 1)
+    model = fastlr.Tikhonov(0.5, prior=prior, penalize_intercept=True).fit(form(X), y)
+    _, theta, dof = exact_wide(np.c_[np.ones(M), X], y, 0.5, None, False, prior)
+    np.testing.assert_allclose(np.r_[model.intercept_, model.coef_], theta, atol=1e-12, rtol=0)
+    assert model.effective_dof_ == pytest.approx(dof, rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("x_bits", "y_bits", "w_bits"),
+    [(900, 900, -900), (-900, 0, 900), (0, -900, 0), (0, 0, -1000), (-600, -600, 600), (450, 0, 0)],
+)
+def test_extreme_magnitudes(x_bits, y_bits, w_bits, simd):
+    rng = np.random.default_rng(4)
+    X, y, weights = rng.standard_normal((M, P)) + 5, rng.standard_normal(M), rng.uniform(1, 2, M)
+    for alpha in (0, 30.0):
+        model = fastlr.Ridge(np.ldexp(alpha, 2 * x_bits + w_bits))
+        model.fit(np.ldexp(X, x_bits), np.ldexp(y, y_bits), np.ldexp(weights, w_bits))
+        intercept, coef = plain_wide(X, y, alpha, weights)
+        np.testing.assert_allclose(np.ldexp(model.coef_, x_bits - y_bits), coef, atol=1e-13)
+        assert np.ldexp(model.intercept_, -y_bits) == pytest.approx(intercept, rel=1e-10)
+
+
+def test_coefficients_beyond_float64_are_an_error():
+    rng = np.random.default_rng(5)
+    with pytest.raises(ValueError, match="outside the range of float64"):
+        fastlr.LinearRegression().fit(1e-200 * rng.random((M, P)), 1e200 * rng.random(M))
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-20])
+def test_rounding_noise_is_not_fitted(alpha):
+    rng = np.random.default_rng(6)
+    X, y = rng.standard_normal((30, 4)) @ rng.standard_normal((4, 300)), rng.standard_normal(30)
+    model = fastlr.Ridge(alpha).fit(X + 1000 * (np.arange(300) < 2), y)
+    np.testing.assert_allclose(model.coef_, plain_wide(X, y, 0)[1], atol=1e-13)
+    assert model.effective_dof_ == pytest.approx(5)
+    assert fastlr.LinearRegression().fit(X * 10 ** rng.uniform(-9, 9, 300), y).rank_ == 4
+
+
+def test_a_column_that_is_constant_but_for_rounding_gets_nothing():
+    rng = np.random.default_rng(7)
+    X, y = rng.standard_normal((M, P)), rng.standard_normal(M)
+    X[:, 0] = 1e17 + 16 * rng.integers(0, 2, M)
+    model = fastlr.LinearRegression().fit(X, y)
+    assert model.coef_[0] == 0
+    np.testing.assert_allclose(model.coef_[1:], plain_wide(X[:, 1:], y, 0)[1], atol=1e-14)
