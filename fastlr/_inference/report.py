@@ -66,6 +66,7 @@ def summarise(analysis: Analysis, schema: Schema, level: float, robust: Sandwich
         _title=("Weighted least squares" if analysis.is_weighted else "Least squares")
         + (f" for {schema.target_name}" if schema.target_name else ""),
         _errors="classical" if robust is None else robust.description,
+        _has_intercept=analysis.has_intercept,
         _level=level,
         _f_dof=(solution.rank, dof),
         _notes=tuple(notes),

@@ -63,6 +63,7 @@ class Summary:
     df_residual: int
     _title: str
     _errors: str
+    _has_intercept: bool
     _level: float
     _f_dof: tuple[int, int]
     _notes: tuple[str, ...]
