@@ -13,6 +13,7 @@ from fastlr._types import Array
 
 # A robust error this far below the classical one is the rounding of an exact zero.
 _VANISHING = 1e-11
+_FEW_DIGITS = 1e3  # residuals this many times the resolution leave the RSS some six digits
 
 
 def summarise(analysis: Analysis, schema: Schema, level: float, robust: Sandwich | None) -> Summary:
@@ -90,10 +91,10 @@ def _notes_on_fit(analysis: Analysis, names: list[str]) -> list[str]:
             "The fit is exact: σ is zero and the likelihood has no bound. The t value of a "
             "coefficient that is zero is undefined."
         )
-    elif math.sqrt(analysis.rss) <= analysis.rounding:
+    elif math.sqrt(analysis.rss) <= max(analysis.rounding, _FEW_DIGITS * analysis.resolution):
         notes.append(
-            "The residuals are no larger than the rounding of the data, so the errors and tests "
-            "describe that rounding."
+            "The residuals are close to the rounding of the data, so σ, the errors and the tests "
+            "have few reliable digits."
         )
     if analysis.norms[-1] == 0:
         notes.append("y does not vary, so R² and F are undefined.")

@@ -124,8 +124,9 @@ def test_an_exact_fit_finds_no_effect_in_rounding(kind):
     assert np.isnan(model.influence(whole, exact).studentized_residuals).all()
 
 
-def test_residuals_that_are_only_rounding_are_noted():
-    assert says(LinearRegression().fit(X, 1e6 + X[:, 0]).summary(), "rounding of the data")
+@pytest.mark.parametrize("target", [1e6 + X[:, 0], X[:, 0] + 1e-14 * y])
+def test_residuals_near_rounding_are_noted(target):
+    assert says(LinearRegression().fit(X, target).summary(), "rounding of the data")
 
 
 def test_a_constant_target():
