@@ -130,11 +130,6 @@ class TrainingRows:
         with serial_blas():
             parallel_fold(lambda rows: task(*rows), self._ranges(n_rows), absorb)
 
-    def present(self) -> Array:
-        """The positions of the rows that have weight."""
-        weights = self.data.weights
-        return np.arange(self.data.n_rows) if weights is None else np.flatnonzero(weights)
-
     def _ranges(self, n_rows: int) -> list[tuple[int, int]]:
         return block_ranges(n_rows, self.data.X.shape[1])
 

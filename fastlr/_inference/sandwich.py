@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlr._inference.rows import LEVERAGE_ONE, TrainingRows
 from fastlr._input.parameters import check_choice, check_integer
+from fastlr._many.labels import Grouping
 from fastlr._types import Array
 
 _POWERS = {"HC2": 1, "HC3": 2}
@@ -61,13 +62,16 @@ def heteroskedastic(rows: TrainingRows, kind: str) -> Sandwich:
     return Sandwich(kind, dof, *_assemble(rows, feed, factor, survey.products))
 
 
-def clustered(rows: TrainingRows, codes: Array) -> Sandwich:
-    """`codes` holds an integer for each row."""
+def clustered(rows: TrainingRows, grouping: Grouping) -> Sandwich:
+    """Rows are read group by group, so that only a block's worth of sums is ever held."""
     rows.survey()
-    analysis, order = rows.analysis, rows.present()
-    order = order[np.argsort(codes[order], kind="stable")]
-    ordered = codes[order]
-    opens = np.r_[True, ordered[1:] != ordered[:-1]]
+    analysis, weights, bounds = rows.analysis, rows.data.weights, grouping.bounds
+    order = np.arange(bounds[-1]) if grouping.order is None else grouping.order[: bounds[-1]]
+    codes = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    if weights is not None:
+        present = weights[order] > 0
+        order, codes = order[present], codes[present]
+    opens = np.r_[True, codes[1:] != codes[:-1]]
     count = int(opens.sum())
     description = f"clustered, {count:,} group{'s' * (count > 1)}"
     if analysis.df_residual <= 0:
@@ -112,7 +116,8 @@ def newey_west(rows: TrainingRows, max_lag: int) -> Sandwich:
     description = f"Newey-West, {max_lag:,} lag{'s' * (max_lag != 1)}"
     if analysis.df_residual <= 0:
         return Sandwich(description, 0)
-    present = rows.present()
+    weights = rows.data.weights
+    present = np.arange(analysis.n_obs) if weights is None else np.flatnonzero(weights)
 
     def scores(start: int, stop: int) -> Array:
         """Of these positions among the rows that have weight, with zeros beyond either end."""

@@ -5,7 +5,6 @@ from typing import Any
 from fastlr import _pickling
 from fastlr._inference import sandwich
 from fastlr._inference.analysis import Analysis
-from fastlr._inference.groups import group_codes
 from fastlr._inference.influence import Influence, measure_influence
 from fastlr._inference.prediction import fitted_errors
 from fastlr._inference.report import summarise
@@ -17,6 +16,7 @@ from fastlr._linear.closed_form import Mergeable
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.summary import Summary
 from fastlr._linear_model import linear_prediction
+from fastlr._many.labels import read_groups
 from fastlr._types import Array
 
 _OBJECTIVES = Objective(fit_intercept=False), Objective(fit_intercept=True)
@@ -146,7 +146,7 @@ class LinearRegression(Mergeable):
             if kind == "classical":
                 rows.survey()
             elif kind == "cluster":
-                robust = sandwich.clustered(rows, group_codes(groups, rows.data, X))
+                robust = sandwich.clustered(rows, read_groups(groups, rows.data, X))
             elif kind == "HAC":
                 robust = sandwich.newey_west(rows, lags)
             else:

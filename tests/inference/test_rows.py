@@ -120,6 +120,7 @@ def test_layouts(layout, dtype, simd):
 def test_sparse_rows():
     X, y, w = noisy_line(150, 5)
     X, groups = X * (X > 1), np.arange(150) % 9
+    y[3] = 1e6  # which is studentised by a fit without it
     rows = sparse.csr_array(X)
     dense, model = LinearRegression().fit(X, y, w), LinearRegression().fit(rows, y, w)
     expected = everything(dense, X, y, w, groups)

@@ -234,3 +234,12 @@ def test_inference_needs_a_fit_of_one_target(call):
     with pytest.raises(ValueError, match="one target"):
         call(model)
     assert "log_likelihood_" not in dict(inspect.getmembers(model))
+
+
+def test_a_wide_fit():
+    wide, target, _ = noisy_line(20, 300)
+    assert says(fit_dependent(wide, target).summary(), "no residual degrees of freedom")
+    repeated = fit_dependent(np.vstack([wide, wide]), np.r_[target - 1, target + 1]).summary()
+    assert (repeated.df_residual, repeated.sigma) == (20, pytest.approx(np.sqrt(2)))
+    with pytest.raises(ValueError, match="kept no moments"):
+        fit_dependent(*noisy_line(5, 6000)[:2]).summary()
