@@ -1,7 +1,8 @@
 """Gram assembly from CSR rows, always in double-double. Only stored entries cost anything."""
 
 from libc.math cimport NAN, frexp, ldexp
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from fastlr._core.arrays cimport Matrix, data_of, matrix_at, view_matrix
 from fastlr._core.double_double cimport (
@@ -33,6 +34,8 @@ cdef extern from "simd/sparse_gram.h" nogil:
         uint32_t* counts
 
     void add_sparse_row(int level, const SparseRow* row, const Triangle* out) noexcept
+
+cdef uint64_t BITS_OF_ONE = 0x3FF0000000000000
 
 ctypedef fused index_t:
     int32_t
@@ -72,6 +75,22 @@ cdef inline dd shifted_value(
     return dd_scaled(dd_add(dd_of(value), dd_of(-source.origin[column])), root)
 
 
+cdef inline bint load_ones(
+    const double* values, const index_t* indices, Py_ssize_t start, Py_ssize_t stop, SparseRow* row
+) noexcept nogil:
+    """Append the entries if all of them are 1, with no branch for each."""
+    cdef Py_ssize_t* ones = row.ones + row.n_ones
+    cdef Py_ssize_t at
+    cdef uint64_t bits = 0, differences = 0
+    for at in range(start, stop):
+        memcpy(&bits, values + at, sizeof(bits))
+        differences |= bits ^ BITS_OF_ONE
+        ones[at - start] = 1 + indices[at]
+    if not differences:
+        row.n_ones += stop - start
+    return not differences
+
+
 cdef inline void load_row(
     const Source* source, const index_t* indptr, const index_t* indices, Py_ssize_t i,
     SparseRow* row,
@@ -88,8 +107,9 @@ cdef inline void load_row(
     row.n_ones = row.n_others = 0
     append_feature(row, 0, dd_of(root))
     if not source.scale and shifted[0] > source.p:
-        for at in range(indptr[i], indptr[i + 1]):
-            append_feature(row, 1 + indices[at], dd_of(source.values[at]))
+        if not load_ones(source.values, indices, indptr[i], indptr[i + 1], row):
+            for at in range(indptr[i], indptr[i + 1]):
+                append_feature(row, 1 + indices[at], dd_of(source.values[at]))
     else:
         for at in range(indptr[i], indptr[i + 1]):
             column = 1 + indices[at]
