@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from fastlr._config import config
+from fastlr._threads import serial_blas
 
 _FAN_IN = 8
 _COLLECTIONS = (
@@ -100,7 +101,7 @@ class Graph:
 def in_partition(number: int) -> Iterator[None]:
     """Work on one thread, since Dask runs a task on each core, and say where an error arose."""
     try:
-        with config(threads=1):
+        with config(threads=1), serial_blas():
             yield
     except (ValueError, TypeError) as error:
         place = f"In partition {number}, counting rows from its start"

@@ -60,6 +60,23 @@ def test_parquet_files(client, tmp_path):
     assert_same_fit(model, Ridge().fit(frame.drop(columns="y"), frame.y))
 
 
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda table: table.persist(),
+        lambda table: table.shuffle("a"),
+        lambda table: table.set_index("key"),
+        lambda table: table[[*list("abcde"), "key"]].merge(table[["key", "y"]], on="key"),
+    ],
+    ids=["persist", "shuffle", "set_index", "merge"],
+)
+def test_frames_whose_rows_were_moved(client, prepare):
+    X, y, _ = rows()
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(y=y, key=np.arange(300) * 7 % 300)
+    table = prepare(dd.from_pandas(frame, 3))
+    assert_same_fit(Ridge().fit(table[list("abcde")], table.y), Ridge().fit(X, y))
+
+
 @pytest.mark.parametrize("condition", [1e3, 1e6, 1e9])
 def test_ill_conditioned_data(client, condition):
     rng = np.random.default_rng(0)

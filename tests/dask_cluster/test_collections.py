@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastlr import GradientDescent, LinearRegression, NotFittedError, RankWarning, Ridge
+from fastlr._linear import closed_form
 from tests.streams.chunks import assert_same_fit, each_model, rows
 
 X, Y, W = rows()
@@ -225,6 +227,24 @@ def test_predict_fails_early_where_it_can():
     lazy = model.predict(array(spoilt(X, np.nan), 100))
     with pytest.raises(ValueError, match=r"partition 2, .* X at row 7, column 0 is missing"):
         lazy.compute()
+
+
+def test_tasks_hold_blas_to_one_thread_and_then_release_it(monkeypatch):
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    during, gather_chunk = [], closed_form.gather_chunk
+
+    def watched(*args, **kwargs):
+        during.append(counts())
+        return gather_chunk(*args, **kwargs)
+
+    monkeypatch.setattr(closed_form, "gather_chunk", watched)
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        LinearRegression().fit(array(X, 100), Y)
+        assert counts() == before
+    assert during == [before and {1}] * 3
 
 
 def test_dask_is_not_loaded_until_it_is_used():

@@ -1,0 +1,42 @@
+"""Each closed-form estimator gives its dense answer, whichever method the shape calls for."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from fastlr import LinearRegression, Ridge, Tikhonov, difference_matrix
+
+MODELS = {
+    "ols": lambda p: LinearRegression(),
+    "ridge": lambda p: Ridge(0.5),
+    "ridge, no intercept": lambda p: Ridge(0.5, fit_intercept=False),
+    "ridge, penalised intercept": lambda p: Ridge(0.5, penalize_intercept=True),
+    "tikhonov": lambda p: Tikhonov(2.0, R=difference_matrix(p), prior=np.ones(p)),
+}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("m", "p"), [(400, 12), (10, 30), (400, 110), (40, 150)])
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+def test_the_dense_answer(make, m, p, weighted):
+    rng = np.random.default_rng(p)
+    X = rng.standard_normal((m, p)) * (rng.random((m, p)) < 0.2)
+    X[:, :3] = np.eye(3)[rng.integers(3, size=m)]
+    X[:, 3] += 1000
+    Y = X @ rng.standard_normal((p, 2)) + rng.standard_normal((m, 2))
+    weights = rng.uniform(0.5, 2, m) * (np.arange(m) % 7 > 0) if weighted else None
+    fits = []
+    for given in (X, sparse.csc_array(X)):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model = make(p).fit(given, Y, weights)
+        fits.append((model, model.predict(given), [each.category for each in caught]))
+    (expected, predicted, warned), (found, found_predicted, found_warned) = fits
+    assert found_warned == warned
+    assert_allclose(found.coef_, expected.coef_, atol=1e-9)
+    assert_allclose(found_predicted, predicted, atol=1e-9)
+    for name in ("rank_", "effective_dof_", "alpha_"):
+        assert_allclose(getattr(found, name, 0), getattr(expected, name, 0), rtol=1e-9)
