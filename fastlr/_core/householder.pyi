@@ -1,3 +1,5 @@
 from fastlr._types import Array
 
-def triangularise(array: Array, order: Array, level: int) -> int: ...
+def triangularise(
+    array: Array, order: Array, priorities: Array, cancelled: float, level: int
+) -> int: ...

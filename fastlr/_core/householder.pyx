@@ -1,7 +1,7 @@
 """Householder QR in double-double, with the row and column pivoting of Powell and Reid."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport copysign, fabs, frexp
+from libc.math cimport INFINITY, copysign, fabs, frexp, log2
 from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
@@ -24,15 +24,16 @@ from fastlr._core.double_double cimport (
 )
 from fastlr._core.memory cimport allocate
 
-# An entry that has fallen to this share of its past size is rounding. Left in a heavy row that
-# repeats other rows, it could outweigh the light ones.
-cdef double CANCELLED = 2.0**-96
 cdef Py_ssize_t INTERRUPTIBLE_FROM = 50_000  # entries
 
 ctypedef struct Work:
     dd_array entries  # column after column
     double* sizes  # the largest that each entry has been
     double* peaks  # of each column, below the finished rows
+    const double* priorities  # by original column: added to log2 of its peak to choose pivots
+    # An entry that has fallen to this share of its past size is rounding. Left in a heavy row
+    # that repeats other rows, it could outweigh the light ones.
+    double cancelled
     Py_ssize_t rows, columns, candidates
     int level
 
@@ -48,12 +49,12 @@ cdef void survey(Work* work, Py_ssize_t column, Py_ssize_t first) noexcept nogil
     """Clear what has cancelled, from row `first` on, and find the column's peak."""
     cdef dd_array entries = dd_from(work.entries, column * work.rows)
     cdef double* sizes = work.sizes + column * work.rows
-    cdef double size, peak = 0
+    cdef double size, peak = 0, cancelled = work.cancelled
     cdef Py_ssize_t i
     for i in range(first, work.rows):
         size = fabs(entries.hi[i])
         sizes[i] = max(sizes[i], size)
-        if size < CANCELLED * sizes[i]:
+        if size < cancelled * sizes[i]:
             entries.hi[i] = entries.lo[i] = 0
         elif size > peak:
             peak = size
@@ -83,7 +84,8 @@ cdef void reflect(Work* work, Py_ssize_t step) noexcept nogil:
             overlap = dd_dot(work.level, n, mirror, column)
             if overlap.hi != 0:
                 dd_axpy(work.level, n, dd_div(overlap, factor), mirror, column)
-        survey(work, j, step + 1)
+        if j < work.candidates:
+            survey(work, j, step + 1)
     if n > 1:
         dd_clear(n, mirror)
         dd_put(mirror, 0, dd_ldexp(dd_neg(length), exponent))
@@ -91,18 +93,20 @@ cdef void reflect(Work* work, Py_ssize_t step) noexcept nogil:
 
 cdef Py_ssize_t eliminate(Work* work, Py_ssize_t* order) except -1 nogil:
     cdef Py_ssize_t i, j, step, best, rows = work.rows
+    cdef double merit, best_merit
     for i in range(rows * work.columns):
         work.sizes[i] = 0
-    for j in range(work.columns):
+    for j in range(work.candidates):
         survey(work, j, 0)
     for step in range(min(rows, work.candidates)):
         if rows * work.columns >= INTERRUPTIBLE_FROM:
             with gil:
                 PyErr_CheckSignals()
-        best = step
+        best, best_merit = step, -INFINITY
         for j in range(step, work.candidates):
-            if work.peaks[j] > work.peaks[best]:
-                best = j
+            merit = log2(work.peaks[j]) + work.priorities[order[j]]
+            if merit > best_merit:
+                best, best_merit = j, merit
         if not work.peaks[best] > 0:
             return step
         order[step], order[best] = order[best], order[step]
@@ -118,7 +122,7 @@ cdef Py_ssize_t eliminate(Work* work, Py_ssize_t* order) except -1 nogil:
     return min(rows, work.candidates)
 
 
-def triangularise(array, order, int level):
+def triangularise(array, order, priorities, double cancelled, int level):
     """Reduce the first len(order) columns in place, permuting `order` alike. Returns their rank.
 
     `array` is (2, columns, rows).
@@ -128,6 +132,7 @@ def triangularise(array, order, int level):
     cdef Py_ssize_t rank
     work.columns, work.rows = array.shape[1:]
     work.candidates, work.level = len(order), level
+    work.priorities, work.cancelled = <double*>data_of(priorities), cancelled
     work.entries = dd_halves(<double*>data_of(array), work.rows * work.columns)
     work.sizes = allocate((work.rows + 1) * work.columns + 1)
     work.peaks = work.sizes + work.rows * work.columns

@@ -61,24 +61,24 @@ cdef inline dd_array sums_row(const System* system, Py_ssize_t i) noexcept nogil
 cdef bint add_penalty(System* system, dd_array matrix) noexcept nogil:
     """X'X + alpha R'R. Returns whether the penalty is far from overflow and underflow."""
     cdef Py_ssize_t i, n = system.n
-    cdef dd_array row, penalty
+    cdef dd_array penalty, row = dd_halves(system.space, system.n)
     cdef dd alpha = dd_of(system.alpha)
     cdef double size
     if not TINY < system.alpha < HUGE:
         return False
     for i in range(n):
-        row = dd_from(matrix, i * n)
         dd_copy(i + 1, sums_row(system, i), row)
         if system.penalty.hi == NULL:
             dd_put(row, i, dd_add(dd_get(row, i), alpha))
-            continue
-        penalty = dd_from(system.penalty, i * n)
-        size = penalty.hi[i]
-        if size != 0 and not TINY < size < HUGE:
-            return False
-        dd_axpy(system.sums.level, i + 1, alpha, penalty, row)
+        else:
+            penalty = dd_from(system.penalty, i * n)
+            size = penalty.hi[i]
+            if size != 0 and not TINY < size < HUGE:
+                return False
+            dd_axpy(system.sums.level, i + 1, alpha, penalty, row)
         if not row.hi[i] > 0:
             return False
+        dd_copy(i + 1, row, dd_from(matrix, i * n))
     return True
 
 
@@ -128,8 +128,8 @@ cdef int ignores_noise(System* system, const double* noise) except -1 nogil:
 
 
 cdef int prepare(
-    System* system, array, double alpha, gram, bint fit_intercept, bint penalize_intercept,
-    int level,
+    System* system, array, double alpha, gram, bint has_prior, bint fit_intercept,
+    bint penalize_intercept, int level,
 ) except -1:
     """Returns whether the float64 factor will do. The caller frees `space` in any case."""
     system.space = NULL
@@ -157,6 +157,8 @@ cdef int prepare(
         memset(space + 6 * n, 0, n * sizeof(double))
         factor.matrix, factor.n, factor.stride = dd_halves(space + 7 * n, n * n), n, n
         factor.noise, factor.exponents, factor.level = space + 6 * n, NULL, level
+        if system.penalty.hi and not has_prior:
+            factor.matrix = system.penalty  # not needed again, and fresh pages are slow
         usable = add_penalty(system, factor.matrix)
         usable = usable and factorise(factor, space + 7 * n + 2 * n * n, True)
         if usable:
@@ -205,7 +207,10 @@ cdef double intercept_of(System* system, Py_ssize_t target) noexcept nogil:
 def solve_plainly(
     array, double alpha, gram, prior, bint fit_intercept, bint penalize_intercept, int level
 ):
-    """The first fields of a Solution, or None. `gram` is R'R, (2, n, n), or None for I."""
+    """The first fields of a Solution, or None. `gram` is R'R, (2, n, n), or None for I.
+
+    It may be overwritten.
+    """
     cdef System system
     cdef Py_ssize_t t, j, p, k, prior_step = 0
     cdef const double* priors = <double*>data_of(prior)
@@ -214,7 +219,9 @@ def solve_plainly(
     cdef double* squares
     cdef double total = 0
     try:
-        if not prepare(&system, array, alpha, gram, fit_intercept, penalize_intercept, level):
+        if not prepare(
+            &system, array, alpha, gram, prior is not None, fit_intercept, penalize_intercept, level
+        ):
             return None
         p, k = system.moments.p, system.moments.k
         if prior is not None and prior.ndim == 2:
@@ -248,7 +255,7 @@ def hat_trace(
     cdef Py_ssize_t i, j
     cdef dd trace = dd_of(fit_intercept and not penalize_intercept)
     try:
-        if not prepare(&system, array, alpha, gram, fit_intercept, penalize_intercept, level):
+        if not prepare(&system, array, alpha, gram, False, fit_intercept, penalize_intercept, level):
             return None
         for i in range(system.n):
             PyErr_CheckSignals()

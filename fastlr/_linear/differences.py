@@ -43,7 +43,7 @@ def difference_matrix(n: int, order: int = 1) -> Any:
         raise ValueError(f"order must be at most {_HIGHEST_ORDER} to fit float64, got {order}.")
     rows, width = n - order, order + 1
     stencil = np.array([(-1) ** (order - j) * math.comb(order, j) for j in range(width)], float)
-    index = np.int32 if n * width < 2**31 else np.int64
+    index: Any = np.int32 if n * width < 2**31 else np.int64
     columns = np.arange(rows, dtype=index)[:, None] + np.arange(width, dtype=index)
     starts = width * np.arange(rows + 1, dtype=index)
     return sparse.csr_array((np.tile(stencil, rows), columns.ravel(), starts), shape=(rows, n))

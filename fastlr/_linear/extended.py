@@ -138,17 +138,26 @@ class Triangulation:
     """Householder QR of a matrix whose *columns* are the rows of `columns`, with full pivoting.
 
     The pivoting keeps a light row's digits however heavy the others are. The rows of `others`
-    are further columns, which are reflected but never become pivots.
+    are further columns, which are reflected but never become pivots. Pivots are chosen as if
+    the columns were multiplied by 2^priorities, and an entry that cancels to the share `rounding`
+    of its size counts as zero.
     """
 
-    def __init__(self, columns: Extended, others: Any) -> None:
+    def __init__(
+        self, columns: Extended, others: Any, priorities: Any = 0, rounding: float = 2.0**-96
+    ) -> None:
         count = columns.shape[0]
         work = Extended.joined([columns, others]).packed()
         self.order = np.arange(count)  # of the pivots
-        self.rank = rank = triangularise(work, self.order, settings().level)
+        priorities = np.full(count, priorities, np.float64)
+        self.rank = rank = triangularise(work, self.order, priorities, rounding, settings().level)
         self.lower = Extended(work[:, :count, :rank])  # Rᵀ, its rows in the order of the pivots
         self.explained = Extended(work[:, count:, :rank])  # the others, along the pivots
         self.left = Extended(work[:, count:, rank:])  # and across them
+
+    def upper(self) -> Extended:
+        """R, with its columns in their original order."""
+        return self.lower[self.order.argsort()].T
 
     def fits(self) -> Extended:
         """For each of the others, its least-squares coefficients on the columns."""

@@ -6,7 +6,6 @@ is solved as one stacked least-squares problem.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from fastlr._memory import require_memory
 from fastlr._types import Array
 
 _ABSENT = -(1 << 20)  # the exponent of zero
+_HEADROOM = 400  # right-hand sides are kept below this power of two
 _ARITHMETIC_NOISE = 1e-12
 _MOST_NOISE = 1e-4
 _OUT_OF_RANGE = (
@@ -46,58 +46,68 @@ class Pencil:
         self.units = np.r_[np.zeros(lead, int), moments.units[1 : 1 + p]]
         self.target_units = moments.units[1 + p :, None].astype(int)
         self.noise = noise_levels(moments.table, objective.fit_intercept)
-        kept, null = self._factor_rows()
-        whole = self._penalty_in_units()
-        self.penalty = Extended.of(whole[kept])
-        self.pulls = Extended.of(np.zeros((k, whole.shape[1])))
-        if objective.prior is not None:
-            self.pulls = Extended.of(self._prior_in_units()) @ whole
-        self.basis = Extended.of(np.eye(lead + p)[kept])
+        self.kept, null = self._factor_rows()
+        self.basis = Extended.of(np.eye(lead + p)[self.kept])
         self.base = Extended.of(np.zeros((k, lead + p)))
         self.shared = null[:0]  # the directions that neither X nor R sees
+        whole = Extended.of(self._penalty_in_units())
+        if null.shape[0] and objective.R is not None:
+            # Rows of R that repeat others must go before the elimination hides that they do.
+            whole = Triangulation(whole, whole[:0], self.units).upper().T
+        self.penalty = whole[self.kept]
+        self.pulls = Extended.of(self._prior_in_units()) @ whole
+        if null.shape[0] and objective.penalize_intercept:
+            self._carry_constant(null, whole)
         if null.shape[0]:
             self._eliminate(null, whole)
 
     def solve(self) -> Solution:
-        data, columns, exponents, weigh = self._stacked()
-        right = Extended.joined([self.fitted, weigh(self.pulls, 0)], axis=1)
-        unknowns = Triangulation(columns, right).fits()
-        excess = (unknowns @ data - self.fitted).hi
+        columns, exponents, priorities = self._stacked()
+        pulls, shift = self._times_root_of_alpha(self.pulls)
+        spill = np.maximum(_peaks(pulls.hi) + shift - _HEADROOM, 0)[:, None]
+        right = Extended.joined([self.fitted.ldexp(-spill), pulls.ldexp(shift - spill)], axis=1)
+        unknowns = Triangulation(columns, right, priorities).fits()
         with np.errstate(all="ignore"):
-            # Straight to the units of X, since those of the moments may not hold the result.
-            theta = unknowns @ self.basis.ldexp(-exponents - self.units)
-            theta = np.ldexp((theta + self.base.ldexp(-self.units)).hi, self.target_units)
+            excess = ((unknowns @ self.lower.ldexp(-exponents)).ldexp(spill) - self.fitted).hi
             rss = self.least_rss + (excess**2).sum(axis=1)
+            # Straight to the units of X, since those of the moments may not hold the result.
+            moves = unknowns @ self.basis.ldexp(-exponents - self.units)
+            moves = moves.ldexp(self.target_units + spill)
+            theta = (moves + self.base.ldexp(self.target_units - self.units)).hi
         if not np.isfinite(theta).all():
             raise ValueError(_OUT_OF_RANGE)
-        involved = self.shared.hi.any(axis=0)
+        involved = self.shared.hi[:, self.lead :].any(axis=0)
         return Solution(
             np.ascontiguousarray(theta[:, self.lead :]),
             theta[:, 0].copy() if self.lead else np.zeros(len(theta)),
             rss,
             self.lower.shape[0] - self.lead,
-            tuple(np.flatnonzero(involved[self.lead :]).tolist()),
+            tuple(np.flatnonzero(involved).tolist()),
             repeats_intercept=bool(self.lead and self._constants(self.shared[:, 1:]).hi.any()),
         )
 
     def hat_trace(self) -> float:
-        columns = self._stacked()[1]
-        return float((Triangulation(columns, np.eye(*columns.shape)).explained.hi ** 2).sum())
+        columns, _, priorities = self._stacked()
+        data_rows = np.eye(columns.shape[0], columns.shape[1])
+        return float((Triangulation(columns, data_rows, priorities).explained.hi ** 2).sum())
 
-    def _stacked(self) -> tuple[Extended, Extended, Array, Any]:
-        """The data's part and the whole, each unknown scaled by 2^exponents; and √α as a map."""
+    @property
+    def sizes(self) -> Array:
+        """The binary exponents of the unknowns' columns of the data, by which errors are judged."""
+        return _peaks(self.lower.hi)
+
+    def _stacked(self) -> tuple[Extended, Array, Array]:
+        """Both parts, each unknown's divided by 2^exponents to stay in range, and priorities."""
+        penalty, shift = self._times_root_of_alpha(self.penalty)
+        exponents = np.maximum(self.sizes, _peaks(penalty.hi) + shift)[:, None]
+        parts = [self.lower.ldexp(-exponents), penalty.ldexp(shift - exponents)]
+        return Extended.joined(parts, axis=1), exponents, exponents[:, 0] - self.sizes
+
+    def _times_root_of_alpha(self, rows: Extended) -> tuple[Extended, int]:
+        """√α 2^shift times the rows, less a power of two, which comes second."""
         mantissa, exponent = math.frexp(self.objective.alpha)
         root = Extended.of(math.ldexp(mantissa, exponent % 2)).sqrt()
-        shift = self.shift + exponent // 2
-
-        def weigh(rows: Extended, exponents: Any) -> Extended:
-            with np.errstate(over="ignore"):
-                return (rows * root).ldexp(shift - exponents)
-
-        exponents = np.maximum(_peaks(self.lower.hi), _peaks(self.penalty.hi) + shift)[:, None]
-        data = self.lower.ldexp(-exponents)
-        columns = Extended.joined([data, weigh(self.penalty, exponents)], axis=1)
-        return data, columns, exponents, weigh
+        return rows * root, self.shift + exponent // 2
 
     def _factor_rows(self) -> tuple[Array, Extended]:
         """Set the data's part. Returns the entries of θ that are unknowns, and X's null space."""
@@ -126,8 +136,26 @@ class Pencil:
         )
         self.lower = lower
         self.fitted = Extended.joined([(means[p:] * root_weight)[:, None], self.fitted], axis=1)
-        constants = self._constants(null) if self.objective.penalize_intercept else null @ means[:p]
+        penalised = self.objective.penalize_intercept
+        constants = self._constants(null) if penalised else null @ means[:p]
         return np.r_[0, 1 + kept], Extended.joined([-constants[:, None], null], axis=1)
+
+    def _carry_constant(self, null: Extended, whole: Extended) -> None:
+        """Leave one null vector with an intercept, or a large one would make them all alike."""
+        constants = null[:, 0]
+        if not constants.hi.any():
+            return
+        lowest = self.units[1:].min()
+        lengths = _peaks(np.ldexp(null.hi[:, 1:], lowest - self.units[1:])).clip(-1100) - lowest
+        shares = _peaks(constants.hi[:, None]) - lengths
+        at = int(shares.argmax())
+        carrier = null[at]
+        null[:] = null - (constants / constants[at])[:, None] * carrier
+        null[:, 0], null[at] = 0, carrier
+        if shares[at] > 0:  # then its columns make a constant at less cost than the intercept
+            self.basis[0] = -carrier / constants[at]
+            self.basis[0, 0] = 0
+            self.penalty[0] = self.basis[0] @ whole
 
     def _constants(self, null: Extended) -> Extended:
         """The value that each dependent combination of the columns takes; zero if it is noise."""
@@ -137,7 +165,7 @@ class Pencil:
 
     def _penalty_in_units(self) -> Array:
         """Rᵀ, with a row for every entry of θ. Sets `shift`, which centres its magnitudes."""
-        whole = dense_penalty(self.objective, self.moments.n_features)
+        whole = _dense_penalty(self.objective, self.moments.n_features)
         peaks = _peaks(whole)
         present = (peaks - self.units)[peaks > _ABSENT]
         middle = int(present.min() + present.max()) // 2 if len(present) else 0
@@ -147,17 +175,17 @@ class Pencil:
     def _prior_in_units(self) -> Array:
         with np.errstate(over="ignore"):
             prior = np.ldexp(
-                full_prior(self.objective, self.moments), self.units - self.target_units
+                _full_prior(self.objective, self.moments), self.units - self.target_units
             )
         if not np.isfinite(prior).all():
             raise ValueError(_OUT_OF_RANGE)
         return np.asarray(prior)
 
-    def _eliminate(self, null: Extended, whole: Array) -> None:
+    def _eliminate(self, null: Extended, whole: Extended) -> None:
         """Let the penalty, and failing that the smallest norm, decide what X leaves open."""
-        seen = _cleaned_product(null, Extended.of(whole))
+        seen = cleaned_product(null, whole)
         if self.objective.R is not None:
-            decided = self._split(null, seen.hi.any(axis=0), seen, whole)
+            decided = self._split(null, seen, whole.hi)
             null, seen = null[decided], seen[decided]
         count, scale = self.basis.shape[0], -_peaks(seen.hi)[:, None]
         reduction = Triangulation(seen.ldexp(scale), Extended.joined([self.penalty, self.pulls]))
@@ -172,9 +200,10 @@ class Pencil:
             both = both - Triangulation(shared, slopes).fits() @ self.shared
             self.basis, self.base = both[:count], both[count:]
 
-    def _split(self, null: Extended, rows: Array, seen: Extended, whole: Array) -> Array:
+    def _split(self, null: Extended, seen: Extended, whole: Array) -> Array:
         """Set `shared`, and return the null vectors of X that span the rest."""
-        sizes = (Extended.of(np.abs(null.hi)) @ np.abs(whole[:, rows])).hi
+        rows = seen.hi.any(axis=0)
+        sizes = np.abs(null.hi) @ np.abs(whole[:, rows])
         # Rank does not depend on the scale of a row of R, nor on that of a null vector.
         by_row = -_peaks(sizes.T)
         by_vector = -_peaks(np.ldexp(sizes, by_row)).clip(-1000)[:, None]
@@ -188,11 +217,11 @@ class Pencil:
         noise = doubt * np.sqrt((sizes**2).sum(axis=1))
         factor = Cholesky((seen @ seen.T).packed(), noise, None, settings().level, exact=True)
         mixes = Extended(factor.null_space()).ldexp(np.where(noise > 0, by_vector[:, 0], 0))
-        self.shared = _cleaned_product(mixes.ldexp(-_peaks(mixes.hi)[:, None]), null, 1e-14)
+        self.shared = cleaned_product(mixes.ldexp(-_peaks(mixes.hi)[:, None]), null, 1e-14)
         return factor.root()[0]
 
 
-def dense_penalty(objective: Objective, n_features: int) -> Array:
+def _dense_penalty(objective: Objective, n_features: int) -> Array:
     """Rᵀ without its empty rows. A free intercept gets a row of zeros."""
     R = objective.R
     if R is None:
@@ -205,7 +234,7 @@ def dense_penalty(objective: Objective, n_features: int) -> Array:
     return whole
 
 
-def full_prior(objective: Objective, moments: Moments) -> Array:
+def _full_prior(objective: Objective, moments: Moments) -> Array:
     """A row for each target, with a zero for a free intercept."""
     prior = np.zeros((moments.n_targets, moments.n_features + objective.fit_intercept))
     if objective.prior is not None:
@@ -219,8 +248,7 @@ def _peaks(rows: Array) -> Array:
     return np.where(largest > 0, np.frexp(largest)[1], _ABSENT)
 
 
-def _cleaned_product(left: Extended, right: Extended, rounding: float = 1e-28) -> Extended:
+def cleaned_product(left: Extended, right: Extended, rounding: float = 1e-28) -> Extended:
     """The product, with zeros where its terms cancel to rounding."""
-    product = left @ right
-    sizes = (Extended.of(np.abs(left.hi)) @ np.abs(right.hi)).hi
+    product, sizes = left @ right, np.abs(left.hi) @ np.abs(right.hi)
     return product * (np.abs(product.hi) > rounding * sizes)

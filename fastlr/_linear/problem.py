@@ -1,5 +1,6 @@
 """What a closed-form fit is asked, and what it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ class Solution(NamedTuple):
     intercept: Array  # (k,), likewise
     rss: Array  # (k,), weighted, in the units of the moments
     rank: int
-    dependent: tuple[int, ...]  # the columns of X whose coefficients are not unique
+    dependent: Sequence[int]  # the columns of X whose coefficients are not unique
     # Of the system that was solved, scaled by the norms of the columns of X. They say how much it
     # magnifies errors in the moments, and are infinite where float64 could not factor it.
     inverse_norm: float = float("inf")

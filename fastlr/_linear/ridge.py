@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from fastlr._input.parameters import check_flag, check_number
 from fastlr._input.penalty import check_penalty_terms
 from fastlr._linear.closed_form import ClosedForm, Mergeable
+from fastlr._linear.continuing import lock_of
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.solve import effective_dof
 
@@ -43,12 +44,12 @@ class Penalised(ClosedForm):
             if name != "effective_dof_":
                 return getattr(super(), "__getattr__", self.__getattribute__)(name)
             self._require_fitted()
-            fitted = self.__dict__
-            if (source := fitted.get("_dof_source_")) is not None:
-                fitted[name] = float(source())
-            else:
-                fitted[name] = effective_dof(self._moments_, self._objective_)
-            return fitted[name]
+            with lock_of(self):
+                self.coef_  # noqa: B018  (a solve that was put off gives its warning at any read)
+                source = self.__dict__.get("_dof_source_")
+                found = source() if source else effective_dof(self._moments_, self._objective_)
+                self.__dict__[name] = float(found)
+                return self.__dict__[name]
 
 
 class _FixedAlpha(Penalised, Mergeable):

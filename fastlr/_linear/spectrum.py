@@ -29,7 +29,7 @@ class Spectrum:
         """The shares that are kept and lost, each (alphas, r) and free of cancellation."""
         largest = self.roots.max(initial=0.0)
         # Far below any rounding, yet ratios of lost shares have their limits at alpha 0.
-        scales = np.where(alphas > 0, np.sqrt(alphas), 1e-40 / max(largest, 1e-300))
+        scales = np.maximum(np.sqrt(alphas), 1e-35 / max(largest, 1e-300))
         with np.errstate(over="ignore", under="ignore"):
             odds = np.minimum(scales[:, None] * self.roots, 1e150) ** 2
         kept = 1 / (1 + odds)

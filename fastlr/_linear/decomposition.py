@@ -1,0 +1,281 @@
+"""The directions in which both XᵀWX and RᵀR are diagonal, found from the moments."""
+
+import functools
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastlr._core import spectral
+from fastlr._input.sparse import is_sparse
+from fastlr._linear.extended import Extended, Triangulation
+from fastlr._linear.moments import Moments
+from fastlr._linear.pencil import Pencil, cleaned_product
+from fastlr._linear.problem import Objective, Solution
+from fastlr._linear.singular import RightSingular
+from fastlr._linear.spectrum import Spectrum
+from fastlr._threads import serial_blas
+from fastlr._types import Array
+
+Result = TypeVar("Result")
+
+_MAX_PLAIN_CONDITION = 1e4
+# Float64 finds a root to a rounding of the largest. The smallest may be this share of it: the
+# first figure up to _SMALL columns, where double-double costs little, and the second beyond.
+_LEAST_ROOT, _LEAST_ROOT_IF_LARGE, _SMALL = 1e-5, 1e-7, 128
+_NULL_BELOW = 1e-12  # of the largest root, provided that R is evenly scaled
+_EVEN = 1e4
+_SLOW_FROM = 200  # columns, from which LAPACK could keep Ctrl-C waiting
+
+
+@dataclass(eq=False)
+class Decomposition:
+    """The fit at any alpha is θ = (kept · fitted + lost · wanted) @ basis + base.
+
+    The shares are those of `Spectrum`, vectors are rows, θ has the intercept first if there is
+    one, and all is in the units of the moments. A free intercept is direction 0, whose
+    value is left to `base`.
+    """
+
+    moments: Moments
+    objective: Objective
+    roots: Array  # (r,)
+    fitted: Array  # (k, r): least squares
+    wanted: Array  # (k, r): the prior
+    gaps: Array  # (k, r): their difference, free of cancellation
+    least_rss: Array  # (k,)
+
+    def spectrum_fields(self) -> tuple[int, int, Array, Array, float]:
+        """The arguments of `Spectrum`."""
+        unit = 2 * int(self.moments.units[0] + self.target_units.max())
+        factors = self.target_factors
+        energies = ((self.gaps * factors[:, None]) ** 2).mean(axis=0)
+        least_rss = float((self.least_rss * factors**2).mean())
+        return self.moments.n_rows, unit, self.roots, energies, least_rss
+
+    def spectrum(self) -> Spectrum:
+        return Spectrum(*self.spectrum_fields())
+
+    @property
+    def target_units(self) -> Array:
+        return self.moments.units[1 + self.moments.n_features :]
+
+    @property
+    def target_factors(self) -> Array:
+        """They bring the targets to one unit, that of the largest."""
+        return np.asarray(np.ldexp(1.0, self.target_units - self.target_units.max()))
+
+    def for_own_rows(self) -> tuple[Extended, Extended]:
+        """A basis, and the θ of least squares, that predict the rows behind the moments."""
+        raise NotImplementedError
+
+    def for_any_rows(self) -> tuple[Extended, Extended]:
+        """The basis and the base."""
+        raise NotImplementedError
+
+
+def decompose(
+    moments: Moments, objective: Objective, least: Solution | None, for_rows: bool
+) -> Decomposition:
+    """`least` is the solution at alpha 0, if a float64 factor could find it.
+
+    Only with `for_rows` is there a basis to ask for.
+    """
+    with serial_blas():
+        if (
+            least is not None
+            and least.condition <= _MAX_PLAIN_CONDITION
+            and least.rank == moments.n_features
+            and moments.exponents is None
+            and not objective.penalize_intercept
+        ):
+            plain = _patiently(
+                moments.n_features, lambda: _plainly(moments, objective, least, for_rows)
+            )
+            if plain is not None:
+                return plain
+        return Careful.of(moments, objective)
+
+
+@dataclass(eq=False)
+class _Plain(Decomposition):
+    """From a float64 decomposition of RL⁻ᵀ, where LLᵀ is XᵀWX."""
+
+    least: Solution
+    find_slopes: Callable[[], Array]  # of the basis; only the passes over the rows need them
+
+    def for_own_rows(self) -> tuple[Extended, Extended]:
+        slopes, coef = Extended.of(self.find_slopes()), Extended.of(self.least.coef)
+        if not self.objective.fit_intercept:
+            return slopes, coef
+        p, means = self.moments.n_features, self.moments.means
+        basis = Extended.of(np.zeros((1 + p, 1 + p)))
+        basis[0, 0] = self.moments.weight_sum.hi**-0.5
+        basis[1:, 0], basis[1:, 1:] = -(slopes @ means[:p]), slopes
+        return basis, Extended.joined([(means[p:] - coef @ means[:p])[:, None], coef], axis=1)
+
+    def for_any_rows(self) -> tuple[Extended, Extended]:
+        basis, least = self.for_own_rows()
+        base = Extended.of(np.zeros(least.shape))
+        if self.objective.fit_intercept:
+            base[:, 0] = self.moments.means[self.moments.n_features :]
+        return basis, base
+
+
+def _plainly(
+    moments: Moments, objective: Objective, least: Solution, for_rows: bool
+) -> _Plain | None:
+    """None if the roots are too far apart for float64."""
+    from scipy.linalg import lapack
+
+    p, table, R = moments.n_features, moments.table[0], objective.R
+    gram = table[1 : 1 + p, 1 : 1 + p]
+    if not objective.fit_intercept:
+        gram = gram + table[0, 0] * np.outer(table[1 : 1 + p, 0], table[1 : 1 + p, 0])
+    lower = lapack.dpotrf(np.array(gram, order="F"), lower=True, overwrite_a=True)[0]
+    prior = np.zeros_like(least.coef) if objective.prior is None else objective.prior
+    slopes = np.vstack([least.coef, np.broadcast_to(prior, least.coef.shape), least.coef - prior])
+    whitened = slopes @ lower
+    inverse = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+    image = inverse if R is None else R @ inverse
+    peak = max(image.max(initial=0.0), -image.min(initial=0.0))
+    if not 1e-100 < peak < 1e100:
+        return None
+    singular = RightSingular(image, whitened, with_vectors=for_rows)
+    roots = singular.values
+    null = max(0, p - len(image))
+    least_root = roots[-1] * (_LEAST_ROOT if p <= _SMALL else _LEAST_ROOT_IF_LARGE)
+    if roots[null] < least_root and R is not None and _is_even(R, gram.diagonal()):
+        null = max(null, int((roots < _NULL_BELOW * roots[-1]).sum()))
+    if roots[null] < least_root:
+        return None
+    roots[:null] = 0
+
+    values = singular.components
+    if objective.fit_intercept:
+        roots, values = np.r_[0.0, roots], np.insert(values, 0, 0.0, axis=1)
+    fitted, wanted, gaps = np.split(values, 3)
+    rss = least.rss if moments.n_rows > len(roots) else np.zeros_like(least.rss)
+    find_slopes = functools.cache(lambda: _patiently(p, lambda: singular.vectors() @ inverse.T))
+    return _Plain(moments, objective, roots, fitted, wanted, gaps, rss, least, find_slopes)
+
+
+def _is_even(R: Any, squares: Array) -> bool:
+    """Whether R, for columns of X of unit norm, has no entries that are small by scale alone."""
+    entries, columns = (R.data, R.indices) if is_sparse(R) else (R[R != 0], R.nonzero()[1])
+    sizes = (np.abs(entries) / np.sqrt(squares)[columns])[entries != 0]
+    return bool(sizes.max() <= _EVEN * sizes.min())
+
+
+@dataclass(eq=False)
+class Careful(Decomposition):
+    """From a `Pencil`. Pivoted QR in double-double leaves all the ill-conditioning in the scales
+    of a triangle's rows, and such a matrix can be rounded, and decomposed by Jacobi's method.
+    """
+
+    pencil: Pencil
+    turn: Array  # (r, r): from the pencil's u·lower to the directions
+    recover: Array  # (rank, rank): from a vector's image under the penalty to its components
+
+    @classmethod
+    def of(cls, moments: Moments, objective: Objective) -> "Careful":
+        pencil = Pencil(moments, replace(objective, alpha=0.0))
+        r = pencil.lower.shape[0]
+        free = _free(objective)
+        second = _triangulated(pencil, pencil.pulls)
+        triangle, rank = second.upper(), second.rank
+        turn, roots, recover = np.eye(r), np.zeros(r), np.zeros((0, 0))
+        if rank:
+            left, values, right = _patiently(r, lambda: _svd(triangle.hi[:, free:].copy()))
+            with np.errstate(all="ignore"):
+                turn[free:, free:], recover = right, left / values
+                roots[free : free + rank] = np.minimum(np.ldexp(values, pencil.shift), 1e300)
+        wanted, unknown = second.fits(), np.empty(0)
+        self = cls(
+            moments, objective, roots, unknown, unknown, unknown, pencil.least_rss,
+            pencil, turn, recover,
+        )  # fmt: skip
+        self.fitted, self.wanted, gaps = (
+            self._components(each, cleaned_product(each, triangle.T))
+            for each in (pencil.fitted, wanted, pencil.fitted - wanted)
+        )
+        self.gaps = gaps * (roots > 0)
+        self.fitted[:, :free] = 0
+        return self
+
+    def for_own_rows(self) -> tuple[Extended, Extended]:
+        """On the independent columns alone: the others could add only their noise."""
+        r, pencil = len(self.roots), self.pencil
+        both = Extended.of(np.zeros((self._unknowns.shape[0], pencil.basis.shape[1])))
+        both[:, pencil.kept] = self._unknowns
+        return both[:r], both[r:]
+
+    def for_any_rows(self) -> tuple[Extended, Extended]:
+        basis, base = self._unknowns[: len(self.roots)] @ self.pencil.basis, self.pencil.base
+        if _free(self.objective):
+            base = base + self.pencil.fitted[:, :1] @ basis[:1]
+        return basis, base
+
+    def components_of_rows(self, z: Extended, unknowns: Extended) -> Array:
+        """Of z = unknowns·lower. The penalty is applied to the unknowns, whose zeros are exact."""
+        image = cleaned_product(unknowns, self.pencil.penalty)
+        return self._components(z, _triangulated(self.pencil, image).explained)
+
+    def _components(self, vectors: Extended, images: Extended) -> Array:
+        """`vectors @ turn.T`. Their images under the penalty give the small ones their digits."""
+        plain, image, rank = (vectors @ self.turn.T).hi, images.hi, len(self.recover)
+        free = _free(self.objective)
+        with np.errstate(over="ignore", invalid="ignore"):
+            doubt = np.abs(image) @ np.abs(self.recover)
+            better = doubt < np.abs(vectors.hi).max(axis=1, keepdims=True, initial=0.0)
+            np.copyto(plain[:, free : free + rank], image @ self.recover, where=better)
+        return plain
+
+    @functools.cached_property
+    def _unknowns(self) -> Extended:
+        """The pencil's u for each direction, then for each target's least squares."""
+        rows = Extended.joined([self.turn, self.pencil.fitted])
+        return self.pencil.lower.substitute(rows, transposed=True)
+
+
+def _triangulated(pencil: Pencil, others: Extended) -> Triangulation:
+    """The penalty as a triangle that acts on u·lower, and `others` reflected with it."""
+    # A direction that R penalises only by its own rounding is not worth searching for.
+    noise = 4 * math.sqrt(pencil.lower.shape[0]) * np.finfo(float).eps
+    first = Triangulation(pencil.penalty, others, -pencil.sizes, noise)
+    return Triangulation(pencil.lower.substitute(first.upper()).T, first.explained)
+
+
+def _free(objective: Objective) -> int:
+    return int(objective.fit_intercept and not objective.penalize_intercept)
+
+
+def _svd(triangle: Array) -> tuple[Array, Array, Array]:
+    from scipy.linalg import svd
+
+    sizes = np.abs(triangle).max(axis=1)
+    if sizes.min() > 1e-3 * sizes.max():
+        left, values, right = svd(triangle)
+        if values[-1] > _LEAST_ROOT * values[0]:
+            return left, values, right
+    return spectral.graded_svd(triangle)
+
+
+def _patiently(size: int, call: Callable[[], Result]) -> Result:
+    """Wait for LAPACK on another thread, so that Ctrl-C need not; it then finishes unheeded."""
+    if size < _SLOW_FROM:
+        return call()
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="fastlr", daemon=True).start()
+    return outcome.result()
