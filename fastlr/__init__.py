@@ -13,6 +13,7 @@ from fastlr._descent.estimator import GradientDescent
 from fastlr._linear.differences import difference_matrix
 from fastlr._linear.linear_regression import LinearRegression
 from fastlr._linear.ridge import Ridge, Tikhonov
+from fastlr._linear.ridge_cv import RidgeCV, TikhonovCV
 from fastlr._linear.summary import Summary
 from fastlr._local.estimators import LocalRegression, Loess
 from fastlr._many.fits import Fits
@@ -38,9 +39,11 @@ __all__ = [
     "NotFittedError",
     "RankWarning",
     "Ridge",
+    "RidgeCV",
     "SparseDataWarning",
     "Summary",
     "Tikhonov",
+    "TikhonovCV",
     "build_info",
     "config",
     "difference_matrix",
