@@ -3,6 +3,7 @@
 import os
 import pickle
 import threading
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -12,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastlr import LinearRegression, Ridge
+from fastlr import LinearRegression, Ridge, RidgeCV, TikhonovCV, difference_matrix
 from tests.streams.chunks import assert_same_fit, each_model, rows
 from tests.support.exact import coefficients, design, exact_fit, scaled_error
 
@@ -47,6 +48,19 @@ def test_equals_the_fit_in_memory(client, make):
     model = make().fit(blocks, da.from_array(y, 1100), weights)
     assert_same_fit(model, make().fit(X, y, weights))
     assert_allclose(model.predict(blocks).compute(), model.predict(X), atol=1e-13)
+
+
+@pytest.mark.parametrize("criterion", ["gcv", "lcurve", "discrepancy"])
+@pytest.mark.parametrize("make", [RidgeCV, partial(TikhonovCV, R=difference_matrix(5))])
+def test_alpha_is_chosen_as_in_memory(client, make, criterion):
+    X, y, weights = rows()
+    found, expected = (
+        make(np.geomspace(1e-2, 1e3, 11), criterion=criterion, noise_std=1.3).fit(given, y, weights)
+        for given in (da.from_array(X, (100, 5)), X)
+    )
+    assert found.alpha_ == expected.alpha_
+    assert_allclose(found.cv_errors_, expected.cv_errors_, rtol=1e-9)
+    assert_same_fit(found, expected)
 
 
 def test_parquet_files(client, tmp_path):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastlr import GradientDescent, LinearRegression, NotFittedError, RankWarning, Ridge
+from fastlr import GradientDescent, LinearRegression, NotFittedError, RankWarning, Ridge, RidgeCV
 from fastlr._linear import closed_form
 from tests.streams.chunks import assert_same_fit, each_model, rows
 
@@ -176,11 +176,15 @@ def test_a_column_of_text_is_named():
         LinearRegression().fit(table, table.y)
 
 
-def test_parameters_are_checked_before_any_work():
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(Ridge(-1.0), "alpha"), (RidgeCV(), "gcv"), (RidgeCV(criterion="gcv", cv=3), "cv needs")],
+)
+def test_parameters_are_checked_before_any_work(model, message):
     calls = []
     table = counted(calls)
-    with pytest.raises(ValueError, match="alpha"):
-        Ridge(-1.0).fit(table[FEATURES], table.y)
+    with pytest.raises(ValueError, match=message):
+        model.fit(table[FEATURES], table.y)
     assert not calls
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastlr import LinearRegression, Ridge, Tikhonov, difference_matrix
+from fastlr import LinearRegression, Ridge, RidgeCV, Tikhonov, TikhonovCV, difference_matrix
 
 MODELS = {
     "ols": lambda p: LinearRegression(),
@@ -15,6 +15,9 @@ MODELS = {
     "ridge, no intercept": lambda p: Ridge(0.5, fit_intercept=False),
     "ridge, penalised intercept": lambda p: Ridge(0.5, penalize_intercept=True),
     "tikhonov": lambda p: Tikhonov(2.0, R=difference_matrix(p), prior=np.ones(p)),
+    "leave-one-out": lambda p: RidgeCV([0.1, 1, 10]),
+    "folds": lambda p: RidgeCV([0.1, 1, 10], cv=3),
+    "gcv": lambda p: TikhonovCV([0.1, 1, 10], R=difference_matrix(p), criterion="gcv"),
 }
 
 
@@ -38,5 +41,5 @@ def test_the_dense_answer(make, m, p, weighted):
     assert found_warned == warned
     assert_allclose(found.coef_, expected.coef_, atol=1e-9)
     assert_allclose(found_predicted, predicted, atol=1e-9)
-    for name in ("rank_", "effective_dof_", "alpha_"):
+    for name in ("rank_", "effective_dof_", "alpha_", "cv_errors_"):
         assert_allclose(getattr(found, name, 0), getattr(expected, name, 0), rtol=1e-9)
