@@ -36,7 +36,8 @@ cdef class CarefulFit:
     def __init__(self, cloud, job):
         view_job(job, &self.job)
         self.tree = cloud.tree
-        self.search, self.window = Search(self.tree, self.job.level), Window(self.tree.p, cloud.terms)
+        self.search = Search(self.tree, self.job.level)
+        self.window = Window(self.tree.p, cloud.terms)
         self.x = <double*>data_of(cloud.x)
         self.w, self.y = <double*>data_of(cloud.w), <double*>data_of(cloud.y)
         self.log_total = log(cloud.total_weight)
@@ -52,7 +53,7 @@ cdef class CarefulFit:
         """The squared distance to the k-th nearest row that is not left out."""
         cdef const double* q = self.job.queries + i * self.tree.p
         k = min(self.tree.n, k + (left_out_of(&self.job, i) >= 0))
-        return self.search.kth(q, k, 0, self.search.upper_bound(q, k))
+        return self.search.nearest(q, k)
 
     cdef Py_ssize_t find(self, Py_ssize_t i, double radius2) except -2 nogil:
         """List the rows up to a squared distance. Return the nearest one's place in the list."""
@@ -60,7 +61,7 @@ cdef class CarefulFit:
         self.search.within(self.job.queries + i * self.tree.p, radius2)
         cdef double* distances = self.search.distances
         for r in range(self.search.count):
-            if self.search.rows[r] != own and distances[r] <= radius2:
+            if self.search.rows[r] != own:
                 self.search.rows[count], distances[count] = self.search.rows[r], distances[r]
                 if nearest < 0 or distances[count] < distances[nearest]:
                     nearest = count
@@ -131,21 +132,20 @@ cdef class CarefulFit:
         return 0
 
     cdef Py_ssize_t weigh_gaussian(self, Py_ssize_t i, Py_ssize_t centre_row) noexcept nogil:
-        """Weigh the listed rows relative to the nearest, which is returned. Drop what underflows."""
+        """Weigh the listed rows relative to the nearest, and return it. Drop what underflows."""
         cdef Py_ssize_t j, r, p = self.tree.p, count = 0, nearest = centre_row
         cdef const double* q = self.job.queries + i * p
         cdef const double* centre = self.x + centre_row * p
         cdef const double* metric = self.tree.metric
         cdef const double* x
         cdef double* excess = self.search.distances
-        cdef double depth, least = INFINITY, h = self.job.radii[i]
+        cdef double step, depth, least = INFINITY, h = self.job.radii[i]
         for r in range(self.search.count):
             # A difference of squared distances, in a form that does not cancel far from the data.
             x, excess[r] = self.x + self.search.rows[r] * p, 0
             for j in range(p):
-                excess[r] += (
-                    (x[j] - centre[j]) * ((x[j] - q[j]) + (centre[j] - q[j])) * metric[j] * metric[j]
-                )
+                step = (x[j] - centre[j]) * metric[j]
+                excess[r] += step * ((x[j] - q[j]) + (centre[j] - q[j])) * metric[j]
             if excess[r] < least:
                 least, nearest = excess[r], self.search.rows[r]
         for r in range(self.search.count):

@@ -7,21 +7,29 @@ equations cannot be trusted is marked REDO.
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp, log, sqrt
+from libc.math cimport exp, log, sqrt
 from libc.string cimport memcpy, memset
 
 from fastlr._core.arrays cimport data_of
 from fastlr._core.blas cimport gemm
-from fastlr._core.kd_tree cimport KdTree, Node, gap_between, left_of, right_of
+from fastlr._core.kd_tree cimport KdTree, Node, Search, gap_between, left_of, right_of
+from fastlr._core.leaf_kernels cimport (
+    add_moments,
+    compact_weights,
+    gaussian_weights,
+    leaf_offsets,
+    leaf_products,
+)
 from fastlr._core.local_job cimport (
     FAR,
     FINE,
     GAUSSIAN,
+    HALF_LOG2_E,
     LEAF,
     LOWEST_POWER,
-    MAX_LANES,
     MOMENT_GROUP,
     REDO,
+    SMALLEST_PIVOT,
     SPARSE,
     TRICUBE,
     Job,
@@ -33,25 +41,11 @@ from fastlr._core.local_job cimport (
     view_job,
 )
 
-
-cdef extern from "simd/local.h" nogil:
-    void leaf_weights(
-        int level, int kernel, const double* leaf, Py_ssize_t p, const double* query,
-        double inverse_h2, double* nearest, double* out,
-    ) noexcept
-    void leaf_products(
-        int level, const double* left, const double* right, const int* pairs, Py_ssize_t count,
-        double* out,
-    ) noexcept
-    void add_moments(
-        int level, const double* weights, const int* which, Py_ssize_t n_queries,
-        const double* products, Py_ssize_t count, double* sums, Py_ssize_t stride,
-    ) noexcept
-
 cdef enum:
     CHUNK = 52 * MOMENT_GROUP  # products that stay in the second-level cache together
-    BLAS_MOMENTS = 64  # with fewer, or with fewer queries, BLAS spends its time packing
+    BLAS_MOMENTS = 50  # with fewer, or with fewer queries, BLAS spends its time packing
     BLAS_QUERIES = 32
+    BATCH = 4  # queries whose weights are used while they are in the first-level cache
 
 cdef double LEAST_PIVOT = 1e-6  # as a share of its diagonal entry
 cdef double MOST_GROWTH = 5e4  # of rounding errors, from the moments to the prediction
@@ -63,13 +57,15 @@ MOMENTS_AT_ONCE, MOMENTS_FOR_BLAS = MOMENT_GROUP, BLAS_MOMENTS
 cdef class Tile:
     cdef Job job
     cdef KdTree tree
+    cdef Search search
     cdef Py_ssize_t p, d, n_moments, n_gram, stride, capacity, first, count
     cdef const int* terms
     cdef const int* pairs  # the two columns of `basis` behind each moment
     cdef const int* cells  # the moment in each cell of the Gram matrix
     cdef const double* w
     cdef const double* y
-    cdef double cutoff, skipped, y_spread, diameter, widest_cutoff
+    cdef double cutoff, skipped, y_spread, diameter, widest_cutoff, narrowest_cutoff, surely_near
+    cdef double safe_depth  # a query less deep than this has no weight in the leaf that underflows
     cdef list buffers
     cdef int* active
     cdef double* low
@@ -78,9 +74,10 @@ cdef class Tile:
     cdef double* scales
     cdef double* at  # per query: 1, then its offsets from the centre
     cdef double* inverse_h2
-    cdef double* nearest
+    cdef double* exponents  # per query: the Gaussian's coefficients of the factors
     cdef double* sums
-    cdef double* factors  # columns over one leaf, as are the next four
+    cdef double* factors  # columns over one leaf, as are the next five
+    cdef double* row_terms  # of the Gaussian's exponent
     cdef double* basis
     cdef double* weighted
     cdef double* products
@@ -108,17 +105,22 @@ cdef class Tile:
             # Rounding can give a row on the edge of the window this much weight.
             self.cutoff = 1
             self.skipped = cloud.largest_weight * (1e-26 if self.job.kernel == TRICUBE else 1e-15)
+        self.search = Search(self.tree, self.job.level)
+        self.surely_near = 1.01 * cloud.total_weight * exp(-0.5 * FAR * FAR)
         self.buffers = []
         self.active = <int*>self.allocate(capacity)
         self.low, self.high, self.centre = self.allocate(p), self.allocate(p), self.allocate(p)
         self.scales, self.at = self.allocate(p + 1), self.allocate(capacity * (p + 1))
-        self.inverse_h2, self.nearest = self.allocate(capacity), self.allocate(capacity * MAX_LANES)
+        self.inverse_h2, self.exponents = self.allocate(capacity), self.allocate(capacity * (p + 1))
         self.sums = self.allocate(capacity * self.stride)
         self.factors, self.basis = self.allocate((p + 1) * LEAF), self.allocate((d + 1) * LEAF)
-        self.weighted = self.allocate(d * LEAF)
+        self.weighted, self.row_terms = self.allocate(d * LEAF), self.allocate(LEAF)
         self.products = self.allocate(min(self.n_moments, <Py_ssize_t>CHUNK) * LEAF)
         self.weights = self.allocate((capacity + 1) * LEAF)
         self.gram, self.vectors = self.allocate(d * d), self.allocate(5 * d + p + 1)
+        cdef Py_ssize_t i
+        for i in range(LEAF):
+            self.factors[i] = 1
 
     cdef double* allocate(self, Py_ssize_t count) except NULL:
         """Zeros that start on a cache line."""
@@ -131,7 +133,7 @@ cdef class Tile:
         cdef const double* metric = self.tree.metric
         cdef const double* q = job.queries + start * self.p
         cdef Py_ssize_t a, j, p = self.p
-        cdef double width, mean, h = job.radii[start], largest = h
+        cdef double width, mean, rate, h = job.radii[start], largest = h
         cdef double room = (6 if job.degree == 2 else 24) / (1.0 if job.kernel == GAUSSIAN else 3.0)
         memcpy(self.low, q, 8 * p)
         memcpy(self.high, q, 8 * p)
@@ -151,6 +153,7 @@ cdef class Tile:
                 self.high[j] = max(self.high[j], q[a * p + j])
             self.count += 1
         self.widest_cutoff = (self.cutoff * largest) ** 2
+        self.narrowest_cutoff = (self.cutoff * h) ** 2
         cdef double unit = min(h, self.diameter) if self.diameter > 0 else h
         self.scales[0] = 1
         for j in range(p):
@@ -159,13 +162,14 @@ cdef class Tile:
                 mean += (q[a * p + j] - q[j]) / self.count
             self.centre[j] = max(self.tree.boxes[j], min(self.tree.boxes[p + j], q[j] + mean))
             self.scales[j + 1] = metric[j] / unit
+        cdef double* at
         for a in range(self.count):
-            self.at[a * (p + 1)] = 1
+            at, self.inverse_h2[a] = self.at + a * (p + 1), (unit / job.radii[start + a]) ** 2
+            rate = HALF_LOG2_E * self.inverse_h2[a]
             for j in range(p):
-                self.at[a * (p + 1) + j + 1] = (q[a * p + j] - self.centre[j]) * self.scales[j + 1]
-            self.inverse_h2[a] = (unit / job.radii[start + a]) ** 2
-        for a in range(self.count * MAX_LANES):
-            self.nearest[a] = INFINITY
+                at[j + 1] = (q[a * p + j] - self.centre[j]) * self.scales[j + 1]
+                self.exponents[a * (p + 1) + j + 1] = 2 * rate * at[j + 1]
+            at[0], self.exponents[a * (p + 1)] = 1, -rate * dot(at + 1, at + 1, p)
         memset(self.sums, 0, 8 * self.count * self.stride)
 
     cdef void visit(self, Node node) noexcept nogil:
@@ -178,45 +182,74 @@ cdef class Tile:
         cdef const double* q
         cdef Py_ssize_t a, n_active = 0
         cdef double reach
+        # With the tile's corners swapped, the gap is that of its farthest point.
+        cdef double widest = gap_between(self.tree, node, self.high, self.low)
+        cdef bint all_near = widest <= self.narrowest_cutoff
         for a in range(self.count):
             q = self.job.queries + (self.first + a) * self.p
             reach = self.cutoff * self.job.radii[self.first + a]
             self.active[n_active] = a
-            n_active += gap_between(self.tree, node, q, q) <= reach * reach
+            n_active += all_near or gap_between(self.tree, node, q, q) <= reach * reach
         if n_active:
             self.add_leaf(node.start, n_active)
 
     cdef void add_leaf(self, Py_ssize_t leaf, Py_ssize_t n_active) noexcept nogil:
-        cdef const Job* job = &self.job
-        cdef Py_ssize_t a, i, j, own, p = self.p
-        cdef const double* x = self.tree.leaves + leaf * p * LEAF
-        cdef double* column
-        cdef double centre, scale
-        for i in range(LEAF):
-            self.factors[i] = 1
-        for j in range(p):
-            column, centre, scale = self.factors + (j + 1) * LEAF, self.centre[j], self.scales[j + 1]
-            for i in range(LEAF):
-                column[i] = (x[j * LEAF + i] - centre) * scale
-        for i in range(n_active):
-            a = self.active[i]
-            leaf_weights(
-                job.level, job.kernel, self.factors + LEAF, p, self.at + a * (p + 1) + 1,
-                self.inverse_h2[a], self.nearest + a * MAX_LANES, self.weights + i * LEAF,
-            )
-            own = left_out_of(job, self.first + a) - leaf * LEAF
-            if 0 <= own < LEAF:
-                self.weights[i * LEAF + own] = 0
-        leaf_products(job.level, self.factors, self.factors, self.terms, self.d, self.basis)
-        memcpy(self.basis + self.d * LEAF, self.y + leaf * LEAF, 8 * LEAF)
+        cdef Py_ssize_t i, count, done = 0
+        self.load(leaf)
         self.weigh(self.basis, leaf)
+        if self.n_moments < BLAS_MOMENTS and not self.job.spreads:
+            leaf_products(
+                self.job.level, self.weighted, self.basis, self.pairs, self.n_moments, self.products
+            )
+            while done < n_active:
+                count = min(n_active - done, <Py_ssize_t>BATCH)
+                self.kernel_weights(leaf, self.active + done, count)
+                add_moments(
+                    self.job.level, self.weights, self.active + done, count, self.products,
+                    self.n_moments, self.sums, self.stride,
+                )
+                done += count
+            return
+        self.kernel_weights(leaf, self.active, n_active)
         self.multiply(n_active, self.sums)
-        if job.spreads:
+        if self.job.spreads:
             for i in range(n_active * LEAF):
                 self.weights[i] *= self.weights[i]
             self.multiply(n_active, self.sums + self.n_moments)
             self.weigh(self.weighted, leaf)
             self.multiply(n_active, self.sums + 2 * self.n_moments)
+
+    cdef void load(self, Py_ssize_t leaf) noexcept nogil:
+        """The offsets of a leaf's rows from the centre, and the terms made of them."""
+        # A Gaussian's queries all have one bandwidth.
+        cdef double deepest = leaf_offsets(
+            self.job.level, self.tree.leaves + leaf * self.p * LEAF, self.p, self.centre,
+            self.scales + 1, -HALF_LOG2_E * self.inverse_h2[0], self.factors + LEAF, self.row_terms,
+        )
+        self.safe_depth = max(0.0, sqrt(-LOWEST_POWER) - sqrt(-deepest)) ** 2
+        leaf_products(self.job.level, self.factors, self.factors, self.terms, self.d, self.basis)
+        memcpy(self.basis + self.d * LEAF, self.y + leaf * LEAF, 8 * LEAF)
+
+    cdef void kernel_weights(self, Py_ssize_t leaf, const int* which, Py_ssize_t n) noexcept nogil:
+        cdef const Job* job = &self.job
+        cdef Py_ssize_t a, i, own, p = self.p
+        cdef const double* exponents
+        for i in range(n):
+            a = which[i]
+            if job.kernel == GAUSSIAN:
+                exponents = self.exponents + a * (p + 1)
+                gaussian_weights(
+                    job.level, self.factors + LEAF, p, self.row_terms, exponents,
+                    not -exponents[0] < self.safe_depth, self.weights + i * LEAF,
+                )
+            else:
+                compact_weights(
+                    job.level, job.kernel, self.factors + LEAF, p, self.at + a * (p + 1) + 1,
+                    self.inverse_h2[a], self.weights + i * LEAF,
+                )
+            own = left_out_of(job, self.first + a) - leaf * LEAF
+            if 0 <= own < LEAF:
+                self.weights[i * LEAF + own] = 0
 
     cdef void weigh(self, const double* columns, Py_ssize_t leaf) noexcept nogil:
         cdef const double* w = self.w + leaf * LEAF
@@ -245,7 +278,7 @@ cdef class Tile:
                 )
             done += count
 
-    cdef bint solve(self, Py_ssize_t a) noexcept nogil:
+    cdef bint solve(self, Py_ssize_t a) except -1 nogil:
         """Write the results of one query, unless its equations are in doubt."""
         cdef const Job* job = &self.job
         cdef Py_ssize_t j, k, d = self.d, p = self.p, i = self.first + a
@@ -270,34 +303,36 @@ cdef class Tile:
         factor(self.gram, d, pivots)
         substitute(self.gram, d, solution)
         substitute(self.gram, d, dual)
-        cdef double diagonal, far, dual_size = 0, size = sums[0] * self.y_spread ** 2
+        cdef double diagonal, far, least, dual_size = 0, size = sums[0] * self.y_spread ** 2
         for j in range(d):
             diagonal = sums[self.cells[j * d + j]]
             far = reach[self.terms[2 * j]] * reach[self.terms[2 * j + 1]]
-            if not pivots[j] > LEAST_PIVOT * diagonal + self.skipped * far * far / NEGLIGIBLE + 1e-130:
+            least = LEAST_PIVOT * diagonal + self.skipped * far * far / NEGLIGIBLE
+            if not pivots[j] > least + SMALLEST_PIVOT:
                 return False
             dual_size += dual[j] * diagonal * dual[j]
             size += solution[j] * diagonal * solution[j]
         if not dual_size * size <= (MOST_GROWTH * self.y_spread) ** 2:
             return False
 
-        cdef double nearest = INFINITY
-        for j in range(MAX_LANES):
-            nearest = min(nearest, self.nearest[a * MAX_LANES + j])
-        job.values[i] = dot(solution, at_query, d)
-        job.status[i] = SPARSE if nearest * self.inverse_h2[a] > FAR * FAR * (1 + 1e-13) else FINE
+        job.values[i], job.status[i] = dot(solution, at_query, d), FINE
+        if job.kernel == GAUSSIAN and sums[0] < self.surely_near and job.left_out == NULL:
+            if sqrt(self.search.nearest(job.queries + i * p, 1)) > FAR * job.radii[i]:
+                job.status[i] = SPARSE
         if job.slopes:
             memset(job.slopes + i * p, 0, 8 * p)
             for j in range(d):
                 add_slopes(self.terms + 2 * j, solution[j], at, self.scales, job.slopes + i * p)
-        cdef double* spreads
+        cdef const double* squared
+        cdef Py_ssize_t channel
         if job.spreads:
-            spreads = job.spreads + 3 * i
-            spreads[0], spreads[1], spreads[2] = 0, 0, dot(dual, at_query, d)
-            for j in range(d):
-                for k in range(d):
-                    spreads[0] += dual[j] * sums[self.n_moments + self.cells[j * d + k]] * dual[k]
-                    spreads[1] += dual[j] * sums[2 * self.n_moments + self.cells[j * d + k]] * dual[k]
+            job.spreads[3 * i + 2] = dot(dual, at_query, d)
+            for channel in range(2):
+                squared, size = sums + (channel + 1) * self.n_moments, 0
+                for j in range(d):
+                    for k in range(d):
+                        size += dual[j] * squared[self.cells[j * d + k]] * dual[k]
+                job.spreads[3 * i + channel] = size
         return True
 
 

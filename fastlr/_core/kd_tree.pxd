@@ -15,13 +15,15 @@ cdef class KdTree:
 cdef class Search:
     cdef KdTree tree
     cdef int level
+    cdef bint lists_rows
     cdef Py_ssize_t count, below, capacity
     cdef double* distances  # squared
     cdef Py_ssize_t* rows
 
     cdef int within(self, const double* query, double radius2) except -1 nogil
-    cdef double kth(self, const double* query, Py_ssize_t k, double low, double high) except -1 nogil
-    cdef double upper_bound(self, const double* query, Py_ssize_t k) noexcept nogil
+    cdef double nearest(self, const double* query, Py_ssize_t k) except -1 nogil
+    cdef double _kth(self, const double* q, Py_ssize_t k, double low, double high) except -2 nogil
+    cdef double _upper_bound(self, const double* query, Py_ssize_t k) noexcept nogil
     cdef int _visit(self, Node node, const double* query, double low, double high) except -1 nogil
 
 

@@ -8,14 +8,8 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
+from fastlr._core.leaf_kernels cimport leaf_distances, sift_distances
 from fastlr._core.local_job cimport LEAF, resize
-
-
-cdef extern from "simd/local.h" nogil:
-    void leaf_distances(
-        int level, const double* leaf, Py_ssize_t p, const double* query, const double* metric,
-        double* out,
-    ) noexcept
 
 cdef enum:
     GRAIN = 16  # rows are arranged below the leaves too, so that consecutive ones are close
@@ -40,7 +34,9 @@ cdef inline Py_ssize_t partition(
     return front
 
 
-cdef inline double select(double* keys, Py_ssize_t* rows, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+cdef inline double select(
+    double* keys, Py_ssize_t* rows, Py_ssize_t n, Py_ssize_t k
+) noexcept nogil:
     """Put the key of rank k (from 0) in its place, and return it. `rows` moves along, if given."""
     cdef Py_ssize_t j, cut, start = 0, stop = n
     cdef uint64_t state = 1
@@ -73,11 +69,12 @@ cdef int arrange(
         with gil:
             PyErr_CheckSignals()
     cdef Py_ssize_t i, j, feature = 0, count = min(n, <Py_ssize_t>SAMPLE), stride = n // count
-    cdef double low, high, widest = -1
+    cdef double value, low, high, widest = -1
     for j in range(p):
         low, high = INFINITY, -INFINITY
         for i in range(count):
-            low, high = min(low, x[rows[i * stride] * p + j]), max(high, x[rows[i * stride] * p + j])
+            value = x[rows[i * stride] * p + j]
+            low, high = min(low, value), max(high, value)
         if (high - low) * metric[j] > widest:
             feature, widest = j, (high - low) * metric[j]
     for i in range(n):
@@ -165,19 +162,24 @@ cdef class Search:
         free(self.rows)
 
     cdef int within(self, const double* query, double radius2) except -1 nogil:
-        """List the rows up to a distance, and perhaps some within rounding of it."""
-        self.count = self.below = 0
-        return self._visit(Node(0, 0, self.tree.n_leaves), query, 0, radius2 * (1 + 1e-13))
+        """List the rows up to a distance."""
+        self.count, self.lists_rows = 0, True
+        return self._visit(Node(0, 0, self.tree.n_leaves), query, 0, radius2)
 
-    cdef double kth(self, const double* query, Py_ssize_t k, double low, double high) except -1 nogil:
-        """The k-th least distance, counted from 1, given that it lies from `low` to `high`."""
-        self.count = self.below = 0
-        self._visit(Node(0, 0, self.tree.n_leaves), query, low * (1 - 1e-12), high * (1 + 1e-12))
-        if not self.below < k <= self.below + self.count:  # squares that underflowed
-            return self.kth(query, k, 0, INFINITY)
+    cdef double nearest(self, const double* query, Py_ssize_t k) except -1 nogil:
+        """The k-th least distance, counted from 1."""
+        cdef double found = self._kth(query, k, 0, self._upper_bound(query, k) * (1 + 1e-12))
+        return found if found >= 0 else self._kth(query, k, 0, INFINITY)  # squares underflowed
+
+    cdef double _kth(self, const double* q, Py_ssize_t k, double low, double high) except -2 nogil:
+        """The k-th least distance if it lies from `low` to `high`, else -1."""
+        self.count, self.below, self.lists_rows = 0, 0, False
+        self._visit(Node(0, 0, self.tree.n_leaves), q, low, high)
+        if not self.below < k <= self.below + self.count:
+            return -1
         return select(self.distances, NULL, self.count, k - 1 - self.below)
 
-    cdef double upper_bound(self, const double* query, Py_ssize_t k) noexcept nogil:
+    cdef double _upper_bound(self, const double* query, Py_ssize_t k) noexcept nogil:
         """A distance that holds k rows, from the smallest nearby node that has so many."""
         cdef Node child, node = Node(0, 0, self.tree.n_leaves)
         cdef double[LEAF] distances
@@ -198,10 +200,10 @@ cdef class Search:
         return select(distances, NULL, rows_in(self.tree, node), k - 1)
 
     cdef int _visit(self, Node node, const double* query, double low, double high) except -1 nogil:
-        """List the rows from `low` to `high`, and count those below."""
-        if gap_between(self.tree, node, query, query) > high:
+        """List the distances from `low` to `high`, and count those below."""
+        if gap_between(self.tree, node, query, query) > high * (1 + 1e-13):
             return 0
-        if low > 0 and farthest_in(self.tree, node, query) < low:
+        if low > 0 and farthest_in(self.tree, node, query) < low * (1 - 1e-13):
             self.below += rows_in(self.tree, node)
             return 0
         if node.stop - node.start > 1:
@@ -216,15 +218,16 @@ cdef class Search:
             self.level, self.tree.leaves + node.start * self.tree.p * LEAF, self.tree.p, query,
             self.tree.metric, found,
         )
-        cdef Py_ssize_t i, is_below, count = self.count, below = 0
-        cdef double* distances = self.distances
-        cdef Py_ssize_t* rows = self.rows
-        for i in range(rows_in(self.tree, node)):
-            distances[count], rows[count] = found[i], node.start * LEAF + i
-            is_below = low > found[i]
-            below += is_below
-            count += <Py_ssize_t>(high >= found[i]) - is_below
-        self.count, self.below = count, self.below + below
+        cdef Py_ssize_t i, n = rows_in(self.tree, node), count = self.count
+        if not self.lists_rows:
+            self.count += sift_distances(
+                self.level, found, n, low, high, self.distances + count, &self.below
+            )
+            return 0
+        for i in range(n):
+            self.distances[count], self.rows[count] = found[i], node.start * LEAF + i
+            count += found[i] <= high
+        self.count = count
         return 0
 
 
@@ -232,20 +235,31 @@ def kd_radii(KdTree tree, const double[:, ::1] queries, Py_ssize_t k, double[::1
     """The distance from each query to its k-th nearest row. Nearby queries should be adjacent."""
     cdef Search search = Search(tree, level)
     cdef Py_ssize_t i, j
-    cdef double step, moved, low, high, radius = 0
+    cdef double step, moved, slack, found, change, radius = 0, rate = 1
     with nogil:
         for i in range(queries.shape[0]):
-            moved = INFINITY
+            moved, found = 0, -1
             if i:
-                moved = 0
                 for j in range(tree.p):
                     step = (queries[i, j] - queries[i - 1, j]) * tree.metric[j]
                     moved += step * step
                 moved = sqrt(moved)
-            if moved > 0:
-                # The radius changes by no more than the query moves.
-                low, high = max(0.0, radius - moved) ** 2, (radius + moved) ** 2
-                if moved > radius:
-                    high = min(high, search.upper_bound(&queries[i, 0], k))
-                radius = sqrt(search.kth(&queries[i, 0], k, low, high))
+                if moved == 0:
+                    out[i] = radius
+                    continue
+                # The radius changes by no more than the query moves, and mostly by far less.
+                slack = min(1.0, 2.5 * rate) * moved
+                if slack < radius:
+                    found = search._kth(
+                        &queries[i, 0], k, (radius - slack) ** 2, (radius + slack) ** 2
+                    )
+                if found < 0 and moved < radius:
+                    found = search._kth(
+                        &queries[i, 0], k, (radius - moved) ** 2, (radius + moved) ** 2
+                    )
+            if found < 0:
+                found = search.nearest(&queries[i, 0], k)
+            change, radius = abs(sqrt(found) - radius), sqrt(found)
+            if i:
+                rate += (min(1.0, change / moved) - rate) / 4
             out[i] = radius

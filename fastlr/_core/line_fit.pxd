@@ -1,6 +1,16 @@
 from fastlr._core.line_tree cimport LineTree
-from fastlr._core.local_job cimport Job
+from fastlr._core.local_job cimport MAX_LANES, MOST_POWERS, Job
 from fastlr._core.local_window cimport Window
+
+
+cdef extern from "simd/local.h" nogil:
+    void power_sums(
+        int level, const double* offsets, double scale, const double* kernel, const double* a,
+        const double* b, Py_ssize_t n, int count, double* out,
+    ) noexcept
+
+cdef enum:
+    SUMS = 2 * MOST_POWERS + MAX_LANES  # room for the result of power_sums
 
 ctypedef struct Reach:
     # The points that can matter to a fit.
@@ -41,3 +51,23 @@ cdef class LineFit:
 cdef inline double log_ratio(double x, double nearest, double q, double h) noexcept nogil:
     """Minus the log of x's Gaussian weight over the nearest row's. Far away it does not cancel."""
     return 0.5 * ((x - nearest) / h) * (((x - q) + (nearest - q)) / h)
+
+
+cdef inline void correlate(
+    const double* series, int n_terms, const double* sums, int degree, double* out
+) noexcept nogil:
+    """out[2k + c] += the sum over j of series[j] * sums[2 (j + k) + c], for k to 2 degree."""
+    cdef double[10] total
+    cdef int j, k
+    for k in range(10):
+        total[k] = 0
+    if degree == 2:  # two loops of fixed length, so that the totals stay in registers
+        for j in range(n_terms):
+            for k in range(10):
+                total[k] += series[j] * sums[2 * j + k]
+    else:
+        for j in range(n_terms):
+            for k in range(6):
+                total[k] += series[j] * sums[2 * j + k]
+    for k in range(10):
+        out[k] += total[k]

@@ -11,6 +11,7 @@ from fastlr._core.local_job cimport (
     FINE,
     GAUSSIAN,
     POINT_GROUP,
+    SMALLEST_PIVOT,
     SPARSE,
     UNDERFLOW,
     compact_weight,
@@ -21,7 +22,6 @@ from fastlr._core.local_job cimport (
 from fastlr._core.local_window cimport LOG_PEAK
 
 cdef double LEAST_PIVOT = 1e-4  # as a share of the operands; results then err by about 1e-11
-cdef double SMALLEST_PIVOT = 1e-130  # its square must not underflow
 cdef double LOG_NEGLIGIBLE = 30
 
 TERMS = np.array([[0, 0], [0, 1], [1, 1]], np.intc)

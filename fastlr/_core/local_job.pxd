@@ -12,6 +12,7 @@ cdef extern from "simd/local.h" nogil:
     enum:
         GAUSSIAN, TRICUBE, EPANECHNIKOV
         LEAF, MAX_LANES, MOMENT_GROUP, POINT_GROUP, MOST_POWERS, MOST_BOX_POINTS, LOWEST_POWER
+    const double HALF_LOG2_E, SMALLEST_PIVOT
 
 cdef enum:
     FINE = 0

@@ -18,7 +18,7 @@ from fastlr._types import Array
 
 _WORK_PER_TASK = 3e9  # multiply-adds: a fraction of a second, so that Ctrl-C is seen
 _WORK_TO_SHARE = 3e6  # less is not worth handing to another thread
-_TILE, _BLAS_TILE = 64, 256  # queries that share the products over a leaf
+_TILE, _BLAS_TILE = 128, 256  # queries that share the products over a leaf
 _NUMBERS_PER_TILE = 1 << 21
 _MOST_TERMS_FOR_TILES = 1000
 _MOST_FEATURES_TO_SKIP = 4  # with more, a tree seldom rules out a leaf

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fastlr._core.line_sweep import fit_line
+from fastlr._core.line_compact import fit_compact
+from fastlr._core.line_gaussian import fit_gaussian
 from fastlr._core.line_tree import LineTree, line_radii
-from fastlr._local.job import Advance, Job, Rows, sort_line
+from fastlr._local.job import KERNELS, Advance, Job, Rows, sort_line
 from fastlr._threads import parallel_fold, row_ranges
 from fastlr._types import Array
 
@@ -29,9 +30,10 @@ class Line(Rows):
 
     def run(self, job: Job, advance: Advance) -> None:
         tree = self._tree(job.spreads is not None, job.level)
+        sweep = fit_gaussian if KERNELS[job.kernel] == "gaussian" else fit_compact
 
         def task(queries: tuple[int, int]) -> int:
-            fit_line(self, tree, job, *queries)
+            sweep(self, tree, job, *queries)
             return queries[1] - queries[0]
 
         parallel_fold(task, row_ranges(len(job.queries), QUERIES_PER_TASK), advance)

@@ -6,7 +6,7 @@ typedef uint64_t LEVEL(vword);
 
 /* x = 2^x to 2e-14, for four vectors at once so that their chains of latency overlap. An error in
  * a weight is not magnified by the solve, since both sides of the equations share it. */
-INLINE void LEVEL(exp2_of_four)(vec *x) {
+INLINE void LEVEL(exp2_of_four)(vec *x, int may_underflow) {
     /* The Chebyshev interpolant of 2^r on [-1/2, 1/2], highest power first. */
     static const double series[10] = {
         1.0205905413765595e-07, 1.325964524488711e-06, 1.5252672924850737e-05,
@@ -24,6 +24,6 @@ INLINE void LEVEL(exp2_of_four)(vec *x) {
     UNROLL for (int v = 0; v < 4; v++) {
         LEVEL(vword) exponent = (LEVEL(vword))v_bits(x[v] + rounder) << 52;
         vec scaled = v_from_bits((vmask)((LEVEL(vword))v_bits(power[v]) + exponent));
-        x[v] = v_keep(V_WHERE(x[v] > v_set(LOWEST_POWER)), scaled);
+        x[v] = may_underflow ? v_keep(V_WHERE(x[v] > v_set(LOWEST_POWER)), scaled) : scaled;
     }
 }

@@ -10,7 +10,7 @@ KERNEL void LEVEL(relative_gaussian)(const double *offsets, ptrdiff_t n, double 
             x[v] = (offset * v_set(-HALF_LOG2_E * inverse_h))
                    * ((offset + v_set(2 * lead)) * v_set(inverse_h));
         }
-        LEVEL(exp2_of_four)(x);
+        LEVEL(exp2_of_four)(x, 1);
         UNROLL for (int v = 0; v < 4; v++) v_store(out + i + v * LANES, x[v]);
     }
 }

@@ -12,6 +12,7 @@ enum { GAUSSIAN, TRICUBE, EPANECHNIKOV };
 #define MOST_POWERS 32
 #define MOST_BOX_POINTS 96
 #define LOWEST_POWER -700 /* smaller powers of two become zero, which keeps denormals out */
+#define SMALLEST_PIVOT 1e-130 /* of normal equations; its square must not underflow */
 #define HALF_LOG2_E 0.7213475204444817
 
 #define FASTLR_KERNELS "exp_kernels.h"
@@ -25,7 +26,10 @@ enum { GAUSSIAN, TRICUBE, EPANECHNIKOV };
 #define power_sums(level, ...) AT_LEVEL(power_sums, level)(__VA_ARGS__)
 #define chebyshev_sums(level, ...) AT_LEVEL(chebyshev_sums, level)(__VA_ARGS__)
 #define leaf_distances(level, ...) AT_LEVEL(leaf_distances, level)(__VA_ARGS__)
-#define leaf_weights(level, ...) AT_LEVEL(leaf_weights, level)(__VA_ARGS__)
+#define leaf_offsets(level, ...) AT_LEVEL(leaf_offsets, level)(__VA_ARGS__)
+#define gaussian_weights(level, ...) AT_LEVEL(gaussian_weights, level)(__VA_ARGS__)
+#define compact_weights(level, ...) AT_LEVEL(compact_weights, level)(__VA_ARGS__)
+#define sift_distances(level, ...) AT_LEVEL(sift_distances, level)(__VA_ARGS__)
 #define leaf_products(level, ...) AT_LEVEL(leaf_products, level)(__VA_ARGS__)
 #define add_moments(level, ...) AT_LEVEL(add_moments, level)(__VA_ARGS__)
 
