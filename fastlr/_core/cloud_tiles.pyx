@@ -2,7 +2,7 @@
 
 The queries of a tile share a centre. The products of the terms over one leaf then serve them all,
 and their moments are the matrix product of those with their kernel weights. A query whose
-equations cannot be trusted is marked REDO.
+equations cannot be trusted keeps the status REDO.
 """
 
 import numpy as np
@@ -64,7 +64,8 @@ cdef class Tile:
     cdef const int* cells  # the moment in each cell of the Gram matrix
     cdef const double* w
     cdef const double* y
-    cdef double cutoff, skipped, y_spread, diameter, widest_cutoff, narrowest_cutoff, surely_near
+    cdef double room, cutoff, skipped, y_spread, diameter, surely_near
+    cdef double widest_cutoff, narrowest_cutoff  # squared distances
     cdef double safe_depth  # a query less deep than this has no weight in the leaf that underflows
     cdef list buffers
     cdef int* active
@@ -85,7 +86,7 @@ cdef class Tile:
     cdef double* gram
     cdef double* vectors
 
-    def __init__(self, cloud, job, Py_ssize_t capacity):
+    def __init__(self, cloud, job, Py_ssize_t capacity, bint thorough):
         view_job(job, &self.job)
         self.tree, self.capacity = cloud.tree, capacity
         table = cloud.moment_table
@@ -96,12 +97,14 @@ cdef class Tile:
         self.pairs, self.cells = <int*>data_of(table.pairs), <int*>data_of(table.cells)
         self.w, self.y = <double*>data_of(cloud.leaf_w), <double*>data_of(cloud.leaf_y)
         self.y_spread, self.diameter = cloud.y_spread, cloud.diameter
+        self.room = 1.5 if thorough else 6 if self.job.degree == 2 else 24
         cdef double depth = -LOWEST_POWER * log(2)
         if self.job.kernel == GAUSSIAN:
-            if cloud.skips_light_rows:
+            if cloud.skips_light_rows and not thorough:
                 depth = min(depth, cloud.log_weight_range + 38 + 2 * self.job.degree)
             self.cutoff, self.skipped = sqrt(2 * depth), cloud.total_weight * exp(-depth)
         else:
+            self.room /= 3  # such a kernel is about a third as wide as its radius
             # Rounding can give a row on the edge of the window this much weight.
             self.cutoff = 1
             self.skipped = cloud.largest_weight * (1e-26 if self.job.kernel == TRICUBE else 1e-15)
@@ -128,13 +131,12 @@ cdef class Tile:
         return <double*>((<size_t>data_of(self.buffers[len(self.buffers) - 1]) + 63) // 64 * 64)
 
     cdef void gather(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Take queries while they are close enough, in bandwidths, to share a centre."""
+        """Take open queries while they are close enough, in bandwidths, to share a centre."""
         cdef const Job* job = &self.job
         cdef const double* metric = self.tree.metric
         cdef const double* q = job.queries + start * self.p
         cdef Py_ssize_t a, j, p = self.p
         cdef double width, mean, rate, h = job.radii[start], largest = h
-        cdef double room = (6 if job.degree == 2 else 24) / (1.0 if job.kernel == GAUSSIAN else 3.0)
         memcpy(self.low, q, 8 * p)
         memcpy(self.high, q, 8 * p)
         self.first, self.count = start, 1
@@ -145,7 +147,9 @@ cdef class Tile:
                     width,
                     (max(self.high[j], q[a * p + j]) - min(self.low[j], q[a * p + j])) * metric[j],
                 )
-            if not width < room * min(h, job.radii[start + a]):
+            if job.status[start + a] != REDO:
+                break
+            if not width < self.room * min(h, job.radii[start + a]):
                 break
             h, largest = min(h, job.radii[start + a]), max(largest, job.radii[start + a])
             for j in range(p):
@@ -278,7 +282,7 @@ cdef class Tile:
                 )
             done += count
 
-    cdef bint solve(self, Py_ssize_t a) except -1 nogil:
+    cdef int solve(self, Py_ssize_t a) except -1 nogil:
         """Write the results of one query, unless its equations are in doubt."""
         cdef const Job* job = &self.job
         cdef Py_ssize_t j, k, d = self.d, p = self.p, i = self.first + a
@@ -309,11 +313,15 @@ cdef class Tile:
             far = reach[self.terms[2 * j]] * reach[self.terms[2 * j + 1]]
             least = LEAST_PIVOT * diagonal + self.skipped * far * far / NEGLIGIBLE
             if not pivots[j] > least + SMALLEST_PIVOT:
-                return False
+                return 0
             dual_size += dual[j] * diagonal * dual[j]
             size += solution[j] * diagonal * solution[j]
         if not dual_size * size <= (MOST_GROWTH * self.y_spread) ** 2:
-            return False
+            return 0
+        if job.spreads:
+            job.spreads[3 * i + 2] = dot(dual, at_query, d)
+            if not self.write_spreads(sums, dual, job.spreads + 3 * i):
+                return 0
 
         job.values[i], job.status[i] = dot(solution, at_query, d), FINE
         if job.kernel == GAUSSIAN and sums[0] < self.surely_near and job.left_out == NULL:
@@ -323,32 +331,41 @@ cdef class Tile:
             memset(job.slopes + i * p, 0, 8 * p)
             for j in range(d):
                 add_slopes(self.terms + 2 * j, solution[j], at, self.scales, job.slopes + i * p)
-        cdef const double* squared
-        cdef Py_ssize_t channel
-        if job.spreads:
-            job.spreads[3 * i + 2] = dot(dual, at_query, d)
-            for channel in range(2):
-                squared, size = sums + (channel + 1) * self.n_moments, 0
-                for j in range(d):
-                    for k in range(d):
-                        size += dual[j] * squared[self.cells[j * d + k]] * dual[k]
-                job.spreads[3 * i + channel] = size
+        return 0
+
+    cdef bint write_spreads(
+        self, const double* sums, const double* dual, double* out
+    ) noexcept nogil:
+        """The two sums of squares of the smoother's row; false if they have cancelled."""
+        cdef Py_ssize_t channel, j, k, d = self.d
+        cdef double operands
+        for channel in range(2):
+            sums += self.n_moments
+            out[channel] = operands = 0
+            for j in range(d):
+                operands += dual[j] * sums[self.cells[j * d + j]] * dual[j]
+                for k in range(d):
+                    out[channel] += dual[j] * sums[self.cells[j * d + k]] * dual[k]
+            if not out[channel] * MOST_GROWTH > operands:
+                return False
         return True
 
 
-def fit_tiles(cloud, job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile_size):
-    """Answer queries start to stop, or mark them REDO. Nearby queries should be adjacent."""
-    cdef Tile tile = Tile(cloud, job, min(tile_size, stop - start))
+def fit_tiles(cloud, job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t tile_size, bint thorough):
+    """Try the queries from start to stop whose status is REDO. Nearby ones should be adjacent.
+
+    A `thorough` try has narrow tiles and skips no light rows. It settles a query whose slope
+    rests on distant rows, as along a dummy feature, at far less cost than the careful solve.
+    """
+    cdef Tile tile = Tile(cloud, job, min(tile_size, stop - start), thorough)
     cdef Py_ssize_t a
     with nogil:
         while start < stop:
-            if tile.job.radii[start] == 0:
-                tile.job.status[start] = REDO
+            if tile.job.status[start] != REDO or tile.job.radii[start] == 0:
                 start += 1
                 continue
             tile.gather(start, stop)
             tile.visit(Node(0, 0, tile.tree.n_leaves))
             for a in range(tile.count):
-                if not tile.solve(a):
-                    tile.job.status[start + a] = REDO
+                tile.solve(a)
             start += tile.count

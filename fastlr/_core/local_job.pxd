@@ -17,7 +17,7 @@ cdef extern from "simd/local.h" nogil:
 cdef enum:
     FINE = 0
     SPARSE = 1  # the fit had too little data near its query
-    REDO = 2  # the fast path could not vouch for its result
+    REDO = 2  # no path has yet vouched for a result
 
 cdef enum:
     FAR = 5  # bandwidths from every row

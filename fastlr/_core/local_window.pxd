@@ -1,7 +1,7 @@
 from fastlr._core.local_job cimport Job
 
 cdef enum:
-    LOG_PEAK = 64  # kernel weights carry a factor exp(LOG_PEAK), so that none is denormal
+    LOG_PEAK = 200  # kernel weights carry a factor exp(LOG_PEAK), so that none is denormal
 
 
 cdef class Window:

@@ -25,6 +25,7 @@ from fastlr._core.local_job cimport (
 
 cdef double CANCELLED = 1e-11  # an entry below this share of its operands is rounding noise
 cdef double MOST_STORAGE_NOISE = 1e-9  # of a column's spread; beyond it, the values count as exact
+cdef double LIGHTEST = 1e-280  # a lighter row cannot carry a pivot without underflow
 cdef double FARTHEST = 1e100  # spreads from the window to the query; its square must not overflow
 
 
@@ -204,7 +205,7 @@ cdef class Window:
                 column[r] = 0
                 continue
             size = self.weights[r] * column[r] * column[r]
-            if size > largest:
+            if size > largest and self.weights[r] > LIGHTEST:
                 best, largest = r, size
         if best < 0:
             return False

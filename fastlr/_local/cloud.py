@@ -16,7 +16,7 @@ from fastlr._memory import require_memory
 from fastlr._threads import parallel_fold, parallel_map, row_ranges, serial_blas
 from fastlr._types import Array
 
-_WORK_PER_TASK = 3e9  # multiply-adds: a fraction of a second, so that Ctrl-C is seen
+_WORK_PER_TASK = 2e9  # multiply-adds: a fraction of a second, so that Ctrl-C is seen
 _WORK_TO_SHARE = 3e6  # less is not worth handing to another thread
 _TILE, _BLAS_TILE = 128, 256  # queries that share the products over a leaf
 _NUMBERS_PER_TILE = 1 << 21
@@ -38,9 +38,11 @@ class Cloud(Rows):
     ) -> None:
         super().__init__(x, y, w, metric, degree)
         m, p = x.shape
-        padding = -m % LEAF_ROWS
-        filled = np.concatenate([self.x, np.repeat(self.x[-1:], padding, axis=0)])
-        leaves = np.ascontiguousarray(filled.reshape(-1, LEAF_ROWS, p).transpose(0, 2, 1))
+        whole, padding = m // LEAF_ROWS, -m % LEAF_ROWS
+        leaves = np.empty((whole + (padding > 0), p, LEAF_ROWS))
+        by_rows = leaves.transpose(0, 2, 1)
+        by_rows[:whole] = self.x[: whole * LEAF_ROWS].reshape(whole, LEAF_ROWS, p)
+        by_rows[whole:] = self.x[np.minimum(np.arange(m + padding - LEAF_ROWS, m + padding), m - 1)]
         self.tree = KdTree(leaves, m, metric)
         self.leaf_w, self.leaf_y = (np.append(v, np.zeros(padding)) for v in (self.w, self.y))
         self.exact, self.skips_light_rows = exact, not exact and p <= _MOST_FEATURES_TO_SKIP
@@ -66,10 +68,9 @@ class Cloud(Rows):
         return radii
 
     def run(self, job: Job, advance: Advance) -> None:
+        job.status[:] = REDO
         if len(self.terms) <= _MOST_TERMS_FOR_TILES:
             self._run_tiles(job, advance)
-        else:
-            job.status[:] = REDO
         self.run_carefully(job, np.flatnonzero(job.status == REDO), advance)
         if self.lacks_terms:
             job.status[:] = SPARSE
@@ -90,8 +91,11 @@ class Cloud(Rows):
         tile = max(1, min(_BLAS_TILE if uses_blas else _TILE, _NUMBERS_PER_TILE // n_sums))
 
         def task(part: tuple[int, int]) -> int:
-            fit_tiles(self, job, *part, tile)
-            return int(np.count_nonzero(job.status[slice(*part)] != REDO))
+            status = job.status[slice(*part)]
+            fit_tiles(self, job, *part, tile, False)
+            if (status == REDO).any():
+                fit_tiles(self, job, *part, tile, True)
+            return int(np.count_nonzero(status != REDO))
 
         tasks = self._tasks(len(job.queries), n_sums + 2 * self.x.shape[1] + 20, tile)
         with serial_blas() if uses_blas else contextlib.nullcontext():

@@ -19,7 +19,7 @@ _LIGHTEST = 2.0**-900  # relative to the heaviest row
 def times_power_of_two(values: Array, exponent: Array | int) -> Array:
     """A C-ordered float64 result of `ldexp`, which is slow, by a product where one will do."""
     with np.errstate(over="ignore", under="ignore"):
-        if np.abs(exponent).max() < 1000:
+        if (abs(exponent) if isinstance(exponent, int) else np.abs(exponent).max()) < 1000:
             return np.multiply(values, np.ldexp(1.0, exponent), dtype=np.float64, order="C")
         return np.ldexp(values, exponent, dtype=np.float64, order="C")
 
@@ -44,8 +44,13 @@ def standard_deviations(X: Array, weights: Array | None) -> Array:
 class Units:
     def __init__(self, X: Array, y: Array, weights: Array | None, scale: Array) -> None:
         fractions, scale_exponents = np.frexp(scale)
-        common = _LARGEST_X - int((exponents_of(X) - scale_exponents).max())
-        self._x_exponents = common - scale_exponents
+        self._x_exponents: Array | int
+        if (scale_exponents == scale_exponents[0]).all():  # NumPy is slow along short rows
+            self._x_exponents = _LARGEST_X - int(exponents_of(X.ravel()))
+            common = self._x_exponents + int(scale_exponents[0])
+        else:
+            common = _LARGEST_X - int((exponents_of(X) - scale_exponents).max())
+            self._x_exponents = common - scale_exponents
         self._distance_fraction, self._distance_exponent = float(fractions[0]), common
         self.metric = fractions[0] / fractions  # what is left of 1 / scale
         self.y_exponent = int(exponents_of(y))
@@ -75,7 +80,7 @@ class Units:
 
     def radius(self, bandwidth: float) -> float:
         scaled = times_power_of_two(np.array(bandwidth), self._distance_exponent)
-        return float(np.clip(scaled * self._distance_fraction, *_RADII))
+        return min(max(float(scaled) * self._distance_fraction, _RADII[0]), _RADII[1])
 
     def bandwidths(self, radii: Array) -> Array:
         found = times_power_of_two(radii / self._distance_fraction, -self._distance_exponent)

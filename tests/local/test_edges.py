@@ -180,3 +180,20 @@ def test_no_queries(p, exact):
     assert model.predict(X[:0]).shape == (0,)
     assert model.predict_interval(X[:0]).shape == (0, 2)
     assert model.gradient(X[:0]).shape == (0, p)
+
+
+@pytest.mark.parametrize("bandwidth", [0.04, 0.1, 0.3])
+def test_the_slope_along_a_dummy_rests_on_the_other_group(bandwidth):
+    x, y, w = sample(120, 1)
+    X = np.column_stack([x, np.arange(120) % 2])
+    model = fastlr.LocalRegression(bandwidth).fit(X, y, w)
+    window = {"bandwidth": bandwidth, "kernel": "gaussian"}
+    expected = np.array([exact_fit(X, y, w, q, 1, **window) for q in X[:2]])
+    assert_allclose(model.predict(X)[:2], expected[:, 0], rtol=1e-10)
+    assert_allclose(model.gradient(X)[:2], expected[:, 1:], rtol=1e-9)
+
+
+@either_path
+def test_a_denormal_weight_still_determines_a_slope(exact):
+    model = fastlr.LocalRegression(1.0, exact=exact).fit([[0.0], [39.0]], [0, 78], [1e9, 1e-9])
+    assert_allclose(model.predict([[0.5]]), [1.0], rtol=1e-12)
