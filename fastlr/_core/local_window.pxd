@@ -20,7 +20,7 @@ cdef class Window:
     cdef double* lower
     cdef double* upper
     cdef double* gram
-    cdef double* vectors
+    cdef double* vectors  # pivots, solution, the query's terms, its dual, and the Gram's scales
     cdef double* scales
     cdef double* at
     cdef double* noise
@@ -33,5 +33,7 @@ cdef class Window:
     cdef int _prepare(self, const double* centre, const double* query) except -1 nogil
     cdef int _eliminate(self) except -1 nogil
     cdef bint _reduce(self, const int* term) noexcept nogil
+    cdef void _factor(self) noexcept nogil
+    cdef void _substitute(self, double* x) noexcept nogil
     cdef void _write_slopes(self, double* solution, double* slopes) noexcept nogil
     cdef void _write_spreads(self, const double* at_query, double* spreads) noexcept nogil

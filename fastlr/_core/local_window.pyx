@@ -8,7 +8,7 @@ in the later columns of L, whose normal equations are well conditioned.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, exp, fabs, frexp, ldexp, log
+from libc.math cimport INFINITY, NAN, exp, fabs, frexp, ldexp, log, sqrt
 from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
@@ -95,8 +95,8 @@ cdef class Window:
                 self.work[r] *= self.w[r]
             for k in range(j + 1):
                 self.gram[j * d + k] = dot(self.work, self.lower + k * (n + 1), n)
-        factor(self.gram, d, self.vectors)
-        substitute(self.gram, d, solution)
+        self._factor()
+        self._substitute(solution)
         job.values[i] = dot(solution, at_query, d)
         job.status[i] = FINE if d == self.n_terms else SPARSE
         if job.slopes:
@@ -131,7 +131,7 @@ cdef class Window:
         if most > self.rank_capacity:
             resize(&self.upper, (most + 1) * (most + 2) // 2)
             resize(&self.gram, most * most)
-            resize(&self.vectors, 4 * most)
+            resize(&self.vectors, 5 * most)
             resize(&self.kept, most)
             resize(&self.pivot_rows, most)
             self.rank_capacity = most
@@ -215,6 +215,26 @@ cdef class Window:
             column[r] /= multiple  # a division, so that copies of the pivot row become exactly 1
         return True
 
+    cdef void _factor(self) noexcept nogil:
+        """With a unit diagonal, since the ratio of two weights may underflow and its root not."""
+        cdef Py_ssize_t j, k, d = self.rank
+        cdef double* scales = self.vectors + 4 * d
+        for j in range(d):
+            scales[j] = 1 / sqrt(max(self.gram[j * d + j], 1e-300))
+            for k in range(j + 1):
+                self.gram[j * d + k] = self.gram[j * d + k] * scales[j] * scales[k]
+        factor(self.gram, d, self.vectors)
+        for j in range(d):
+            self.vectors[j] /= scales[j] * scales[j]
+
+    cdef void _substitute(self, double* x) noexcept nogil:
+        cdef Py_ssize_t j, d = self.rank
+        for j in range(d):
+            x[j] *= self.vectors[4 * d + j]
+        substitute(self.gram, d, x)
+        for j in range(d):
+            x[j] *= self.vectors[4 * d + j]
+
     cdef void _write_slopes(self, double* solution, double* slopes) noexcept nogil:
         cdef Py_ssize_t j, k
         cdef const double* upper
@@ -232,7 +252,7 @@ cdef class Window:
         cdef double* dual = self.vectors + 3 * d
         for j in range(d):
             dual[j] = at_query[j]
-        substitute(self.gram, d, dual)
+        self._substitute(dual)
         for r in range(n):
             self.work[r] = 0
         for j in range(d):
