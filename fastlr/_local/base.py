@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 
 from fastlr._base import Regressor
+from fastlr._dask.predict import lazy_on_dask
 from fastlr._input.data import Query, Schema, TrainingData
 from fastlr._input.folds import check_folds
 from fastlr._input.parameters import InvalidKindError, check_choice, check_flag, check_number
@@ -87,6 +88,7 @@ class LocalEstimator(Regressor):
     def predict(self, X: Any, return_std: Literal[False] = False) -> Array: ...
     @overload
     def predict(self, X: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
+    @lazy_on_dask
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Fit a local polynomial at each row of X, and return its value there.
 
@@ -151,6 +153,7 @@ class LocalEstimator(Regressor):
         sigma = model.units.sigma(model.noise.sigma)
         return interval.limits(answer.values, answer.std_errors, sigma, model.noise.dof)
 
+    @lazy_on_dask
     def gradient(self, X: Any) -> Array:
         """Return the slopes of the local polynomial at each row of X, in the units of X.
 
