@@ -358,7 +358,8 @@ cdef class ColumnReader:
         cdef double[<int>EXACT_BLOCK] high, low
         result = np.zeros((2, k, m))
         cdef dd_array given = dd_halves(<double*>data_of(factors), k * p), panel
-        cdef dd_array out = dd_halves(<double*>data_of(result), k * m), part = dd_array(&high[0], &low[0])
+        cdef dd_array out = dd_halves(<double*>data_of(result), k * m)
+        cdef dd_array part = dd_array(&high[0], &low[0])
         cdef double* work = self.new_panel(&panel, True)
         cdef dd term
         with nogil:

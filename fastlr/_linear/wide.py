@@ -223,10 +223,11 @@ def _is_accurate(
         spread, means = columns.spread[-p:], columns.origin[-p:]
         # The errors fall on each coefficient in proportion to its column, and count likewise.
         widest = spread / spread.max()
-        reach = np.sqrt((widest**4).sum() / (widest**2).sum())
+        length = _norms(widest)
+        reach = _norms(widest * widest) / length
         if not (error * reach <= _MAX_ROUNDINGS * _norms(slopes * widest)).all():
             return False
-        error = error * _norms(means * widest) / _norms(widest) + _norms(slopes * means)
+        error = error * _norms(means * widest) / length + _norms(slopes * means)
         size = _norms(wide.targets.hi) / np.sqrt(columns.weight_sum.hi)
         size = np.maximum(size, np.abs(np.ldexp(solution.intercept, -wide.target_units[:, 0])))
     return bool((error <= _MAX_ROUNDINGS * size).all())
@@ -249,7 +250,7 @@ def _hat_trace(system: System, equations: Equations) -> float:
 
 
 def _norms(rows: Array) -> Array:
-    return np.asarray(np.sqrt((rows * rows).sum(axis=-1)))
+    return np.asarray(np.sqrt(np.einsum("...j,...j->...", rows, rows)))
 
 
 def _with_constant(X: Any) -> Any:

@@ -10,6 +10,7 @@ from fastlr._config import settings
 from fastlr._core.dual import ColumnReader, Method
 from fastlr._input.data import TrainingData
 from fastlr._linear.extended import Extended
+from fastlr._linear_model import linear_prediction
 from fastlr._threads import parallel_fold, parallel_map, serial_blas
 from fastlr._types import Array
 
@@ -20,6 +21,7 @@ _TASK_STEP = 384  # whole panels, plain or exact
 _COST = {Method.PLAIN: 1, Method.EXACT: 6, Method.SPARSE: 200}  # of a product
 _PANEL_DENSITY = 1 / 8  # from which a sparse column is quicker as part of a dense panel
 _LEAST_WEIGHT_ON_ZEROS = 1e-3  # below it, a sparse column has an offset, and must be centred
+_SMALL_OFFSET = 16  # times the spread of a column
 _UNIT_LIMIT = 1020
 
 
@@ -49,7 +51,7 @@ class Columns:
                 owners = np.repeat(np.arange(p), self.counts)
                 covered = np.bincount(owners, shares[X.indices], p)
                 self.scattered &= covered < 1 - _LEAST_WEIGHT_ON_ZEROS
-        self.all, self.units = np.arange(p), np.zeros(p, np.int32)
+        self.X, self.all, self.units = X, np.arange(p), np.zeros(p, np.int32)
         statistics = np.zeros((5, p))
         self.scale, self.origin, self.spread, self.noise, self.present = statistics
         self.scale[:] = 1
@@ -101,7 +103,11 @@ class Columns:
         return Extended(np.where(np.tri(m, dtype=bool), lower, lower.swapaxes(1, 2)))
 
     def combine_rows(self, columns: Array, exact: bool, factors: Extended, out: Extended) -> None:
-        """out[:, columns] = factors Z[:, columns]"""
+        """out[:, columns] = factors Z[:, columns]. Unless `exact`, that is all the columns."""
+        if not exact and factors.shape[0] == 1 and self._needs_no_centring():
+            out.parts[0, 0] = linear_prediction(self.X.T, factors.hi[0] * self.roots.hi, 0.0)[0]
+            out.parts[0, 0] *= self.present
+            return
         given, tasks = factors.packed(), self._tasks(columns, exact, 16 + factors.shape[0])
         with contextlib.nullcontext() if exact else serial_blas():
             parallel_map(lambda task: self.reader.combine_rows(*task, given, out.parts), tasks)
@@ -117,6 +123,11 @@ class Columns:
         tasks = self._tasks(self.all, True, 16 + factors.shape[0])
         parallel_fold(lambda task: self.reader.combine_columns(*task, given), tasks, absorb)
         return total
+
+    def _needs_no_centring(self) -> bool:
+        """Whether X itself serves for Z, with factors that are orthogonal to the roots."""
+        offsets = np.abs(self.origin) * (self.present * math.sqrt(self.weight_sum.hi))
+        return self.m == len(self.X) and bool((offsets <= _SMALL_OFFSET * self.spread).all())
 
     def _tasks(self, columns: Array, exact: bool, products: int) -> list[tuple[Array, Method]]:
         """Equal shares of a pass that takes this many products for each entry."""

@@ -70,21 +70,25 @@ INLINE void LEVEL(factor_columns)(ptrdiff_t w, const BandFactor *factor, const B
     dd small[16], *window = w <= 4 ? small : sweep->window, *products = sweep->window + w * w;
     known[0][w] = known[1][w] = 0;
     if (w <= 4) for (ptrdiff_t a = 0; a < w * w; a++) small[a] = sweep->window[a];
+    /* The last update of a pivot waits until its rows are in, so that they need not wait for it. */
+    dd update = dd_of(0);
     for (ptrdiff_t i = start; i < stop; i++) {
         dd *out = factor->entries + i * w, top[MAX_WIDTH];
         LEVEL(add_band_rows)(w, &penalty, i, &next_penalty, window, known[1], products + w * w);
         LEVEL(add_band_rows)(w, &data, i, &next_data, window, known[0], products);
-        low = window[0].hi >= low || low != low ? low : window[0].hi; /* NaN sticks */
-        high = window[0].hi > high ? window[0].hi : high;
-        const dd inverse = out[0] = LEVEL(reciprocal)(window[0]);
+        const dd pivot = dd_sub(window[0], update), inverse = out[0] = LEVEL(reciprocal)(pivot);
+        low = pivot.hi >= low || low != low ? low : pivot.hi; /* NaN sticks */
+        high = pivot.hi > high ? pivot.hi : high;
         for (ptrdiff_t a = 1; a < w; a++) top[a] = window[a];
         for (ptrdiff_t a = 1; a < w; a++) {
             const dd ratio = out[a] = product_of(top[a], inverse);
-            for (ptrdiff_t b = a; b < w; b++)
+            if (a == 1) update = product_of(ratio, top[1]), window[0] = window[w + 1];
+            for (ptrdiff_t b = a + (a == 1); b < w; b++)
                 window[(a - 1) * w + b - 1] = dd_sub(window[a * w + b], product_of(ratio, top[b]));
         }
         for (ptrdiff_t a = 0; a < w; a++) window[a * w + w - 1] = dd_of(0);
     }
+    window[0] = dd_sub(window[0], update);
     if (w <= 4) for (ptrdiff_t a = 0; a < w * w; a++) sweep->window[a] = small[a];
     sweep->next[0] = next_data, sweep->next[1] = next_penalty;
     sweep->low = low, sweep->high = high;
