@@ -88,10 +88,31 @@ class Banded:
             return None
         return self.null_space.repeated_intercept
 
+    @functools.cached_property
+    def balance(self) -> tuple[float, float]:
+        """The least and the greatest alpha, in units, that matches the two terms in a column."""
+        data, penalty = self.X.column_squares(self.weights), self.R.column_squares(1.0)
+        both = (data > 0) & (penalty > 0)
+        ratios = data[both] / penalty[both] if both.any() else np.ones(1)
+        return float(ratios.min()), float(ratios.max())
+
+    def is_below(self, alpha: float, share: float) -> bool:
+        """Whether the penalty is under this share of an X that could have dependent columns."""
+        return self.X.width > 1 and 0 < alpha < share * self.balance[0]
+
+    @functools.cached_property
+    def _has_dependent_columns(self) -> bool:
+        alone = NullSpace(self.X, BandMatrix(self.R.csr[:0]), (np.zeros(0), np.zeros(0)))
+        return bool((alone.pinned & ~alone.empty).any())
+
     def in_units(self, alpha: float) -> float:
         mantissa, exponent = math.frexp(alpha)
         exponent = min(max(exponent + self.alpha_shift, -_ALPHA_BITS), _ALPHA_BITS)
-        return math.ldexp(mantissa, exponent)
+        alpha = math.ldexp(mantissa, exponent)
+        if self.is_below(alpha, 1 / _MAX_INFLATION) and self._has_dependent_columns:
+            # The fit has reached its limit, and a smaller alpha would only magnify rounding.
+            return self.balance[0] / _MAX_INFLATION
+        return alpha
 
     def map(self, task: Callable[[Any], Any], items: Any) -> list[Any]:
         if (self.n + len(self.present)) * self.width**2 in _WORK_FOR_THREADS:
@@ -151,7 +172,7 @@ class BandFit:
             intercept,
             np.full(len(coef), np.nan),  # there are no moments to give it units
             rank,
-            () if dependent is None else _positions(dependent),
+            () if dependent is None else tuple(np.flatnonzero(dependent).tolist()),
             repeats_intercept=repeats is not None,
             effective_dof=float(self.trace.hi),
         )
@@ -179,8 +200,12 @@ class BandFit:
         problem = self.problem
         ones = problem.present.astype(float)
         self.stand_in = self._slopes(ones, problem.border)
-        self.left = problem.X.residual(ones, self.stand_in)
-        penalised = problem.R.residual(problem.border, self.stand_in)
+        refinements = 2 * (problem.border.any() and self.alpha > problem.balance[0])
+        for remaining in range(refinements, -1, -1):
+            self.left = problem.X.residual(ones, self.stand_in)
+            penalised = problem.R.residual(problem.border, self.stand_in)
+            if remaining:  # a large alpha magnified the rounding of the intercept's part of R
+                self.stand_in = self.stand_in + self._slopes(self.left, penalised.packed())
         squares = problem.dot(self.left, self.left)
         self.pivot = squares + (penalised * self.alpha) @ penalised
         self.trace = self.trace + squares / self.pivot
@@ -200,8 +225,8 @@ class BandFit:
         space, rank = self.problem.null_space, self.problem.n - (repeats is not None)
         if not self.is_pinned:
             assert repeats is not None
-            moves = [(slopes @ repeats) / (repeats @ repeats) for _, slopes in steps]
-            pairs = zip(steps, moves, strict=True)
+            shifts = [(slopes @ repeats) / (repeats @ repeats) for _, slopes in steps]
+            pairs = zip(steps, shifts, strict=True)
             steps = [(level + move, slopes - repeats * move) for (level, slopes), move in pairs]
             sizes = np.abs(repeats.hi)
             return steps, rank, sizes > space.noise * sizes.max()
@@ -219,7 +244,3 @@ class BandFit:
                 levels = [level + moves[t, -1] for t, level in enumerate(levels)]
         steps = [(level, slopes[t]) for t, level in enumerate(levels)]
         return steps, rank - int(space.pinned.sum()), space.pinned | space.involved(null)
-
-
-def _positions(mask: Array) -> Any:
-    return range(len(mask)) if mask.all() else tuple(np.flatnonzero(mask).tolist())

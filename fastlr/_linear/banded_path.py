@@ -29,10 +29,7 @@ class BandedPath:
         largest = int(problem.target_units.max())
         self.unit = 2 * largest + problem.weight_unit
         self.shares = np.ldexp(1 / len(problem.targets), 2 * (problem.target_units - largest))
-        data, penalty = problem.X.column_squares(problem.weights), problem.R.column_squares(1.0)
-        both = (data > 0) & (penalty > 0)
-        balances = data[both] / penalty[both] if both.any() else np.ones(1)
-        self.balance = float(balances.min()), float(balances.max())  # alphas that match the terms
+        self.balance = problem.balance
         self.sums: dict[float, tuple[float, float]] = {}
 
     def alpha_range(self) -> tuple[float, float]:

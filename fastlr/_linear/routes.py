@@ -20,6 +20,9 @@ from fastlr._linear.wide import solve_wide
 from fastlr._linear.wide_path import WidePath
 
 _FEW_COLUMNS = 100  # whose moments are quick, whatever the rows are like
+# Below this share of X, a penalty leaves rounding noise in X to be fitted, which only the other
+# routes set to zero.
+_SLIGHT_PENALTY = 1e-8
 
 
 def fit_rows(
@@ -53,7 +56,9 @@ def _special_solution(data: TrainingData, objective: Objective) -> Solution | No
     else:
         banded = _as_banded(data, objective)
     if banded is not None:
-        return BandFit(banded, banded.in_units(objective.alpha)).solution()
+        alpha = banded.in_units(objective.alpha)
+        if not (moments_are_kept(data) and banded.is_below(alpha, _SLIGHT_PENALTY)):
+            return BandFit(banded, alpha).solution()
     if _spare_columns(data) > 0 and _is_identity(objective.R):
         return solve_wide(data, objective)
     return None

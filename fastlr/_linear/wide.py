@@ -44,7 +44,7 @@ class Wide:
     def __init__(self, data: TrainingData, objective: Objective) -> None:
         if data.weights is not None:
             check_weights(data.weights)
-        m = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
+        m = data.n_rows if data.weights is None else int(np.count_nonzero(data.weights))
         require_memory(
             16 * (_MATRICES_HELD + settings().threads) * m * m,
             f"The {m:,} × {m:,} Gram matrix of the rows, with its work space,",
@@ -56,11 +56,11 @@ class Wide:
             data = replace(data, X=_with_constant(data.X))
         self.data, self.centred = data, objective.fit_intercept and not self.has_constant_column
         self.columns = Columns(data, self.centred)
-        Y = data.y.reshape(data.n_rows, -1)[self.columns.rows].T
-        if not np.isfinite(Y).all():
+        given = data.y.reshape(data.n_rows, -1)[self.columns.rows].T
+        if not np.isfinite(given).all():
             data.check_values()
-        self.target_units = np.frexp(np.abs(Y * self.columns.roots.hi).max(axis=1))[1][:, None]
-        Y = Extended.of(np.ldexp(Y, -self.target_units))
+        self.target_units = np.frexp(np.abs(given * self.columns.roots.hi).max(axis=1))[1][:, None]
+        Y = Extended.of(np.ldexp(given, -self.target_units))
         self.target_means = Extended.of(np.zeros(Y.shape[0]))
         if self.centred:
             first, roots = Y[:, self.columns.roots.hi.argmax()], self.columns.roots
@@ -185,7 +185,7 @@ def _solution(
         intercept,
         np.full(len(coef), np.nan),  # there are no moments to give it units
         rank,
-        () if alpha > 0 else range(coef.shape[1]),
+        () if alpha > 0 else tuple(range(coef.shape[1])),
         effective_dof=wide.centred + (_hat_trace(system, equations) if alpha > 0 else rank),
     )
     return solution, dual

@@ -50,7 +50,7 @@ class Basis:
     def align(self, vectors: Extended, positions: Array) -> Array:
         """Turn the axes at `positions` so that some span these independent rows. Returns those."""
         found = np.zeros((2, vectors.shape[0], self.reflectors.shape[2]))
-        axes = []
+        axes: list[int] = []
         for i in range(vectors.shape[0]):
             found[:, i, positions] = vectors.parts[:, i]
             vector = _reflected(found[:, :i].copy(), Extended(found[:, i : i + 1]))[0]

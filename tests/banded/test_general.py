@@ -93,3 +93,26 @@ def test_long_indices(simd):
     expected = model.fit(X.toarray(), y).coef_
     X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
     np.testing.assert_allclose(model.fit(X, y).coef_, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("alpha", [1e-15, 1e-40])
+@pytest.mark.parametrize("copies", [1, 50])
+def test_a_tiny_alpha_on_dependent_columns_is_least_squares(alpha, copies):
+    rng = np.random.default_rng(1)
+    X = np.repeat(band(rng, 400, 2, N // 2), 2, axis=1) * np.tile([1, 3], N // 2)
+    y, weights = rng.standard_normal(400), rng.uniform(1, 2, 400)
+    model = fastlr.Ridge(alpha, fit_intercept=False)
+    expected = np.tile(model.fit(X, y, weights).coef_, copies)
+    rows = sparse.kron(sparse.identity(copies), sparse.csr_array(X), "csr")
+    model.fit(rows, np.tile(y, copies), np.tile(weights, copies))
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("alpha", [1e15, 1e35])
+def test_a_huge_alpha_on_a_penalised_intercept(alpha):
+    rng = np.random.default_rng(2)
+    X, y = np.diag(rng.uniform(1, 2, N)), rng.standard_normal(N)
+    R = np.c_[rng.standard_normal(N - 2), differences(2)]
+    model = fastlr.Tikhonov(alpha, R=R, penalize_intercept=True)
+    expected = model.fit(X, y).coef_
+    np.testing.assert_allclose(model.fit(sparse.csr_array(X), y).coef_, expected, atol=1e-10)

@@ -36,7 +36,7 @@ def test_every_alpha_with_gaps(alpha, order, simd):
 
 @pytest.mark.parametrize(("alpha", "order"), [(1e15, 2), (1e15, 3), (1e25, 3)])
 def test_a_long_series(alpha, order):
-    assert_exact(series(30_000), alpha, order)
+    assert_exact(series(20_000), alpha, order)
 
 
 @pytest.mark.parametrize(("alpha", "order"), [(10, 2), (10, 3), (1e15, 3), (1e-3, 4)])

@@ -58,7 +58,11 @@ def test_layouts_with_absent_rows(layout, dtype, simd):
 def test_one_row_and_no_variation():
     X, y = table(1, 150)
     assert_plain(fastlr.Ridge().fit(np.r_[X, X + 1], np.r_[y, y]), np.r_[X, X + 1], np.r_[y, y])
-    for rows, targets in [(X, y), (np.ones((3, 150)), y + np.arange(-1, 2)), (np.zeros((1, 150)), y)]:
+    for rows, targets in [
+        (X, y),
+        (np.ones((3, 150)), y + np.arange(-1, 2)),
+        (np.zeros((1, 150)), y),
+    ]:
         model = fastlr.Ridge().fit(rows, targets)
         assert not model.coef_.any()
         assert (model.intercept_, model.effective_dof_) == pytest.approx((y[0], 1))

@@ -20,7 +20,9 @@ def test_matches_refits(name):
 def test_sparse_rows_and_a_prior(params):
     rng = np.random.default_rng(1)
     X = sparse.csr_array(rng.standard_normal((12, P)) * (rng.random((12, P)) < 0.1))
-    model = fastlr.Tikhonov(prior=rng.standard_normal(P + ("penalize_intercept" in params)), **params)
+    model = fastlr.Tikhonov(
+        prior=rng.standard_normal(P + ("penalize_intercept" in params)), **params
+    )
     assert_path_matches_refits(model, X, rng.standard_normal((12, 1)), rng.uniform(1, 2, 12), [2.0])
 
 
