@@ -19,6 +19,7 @@ from fastlr._core.double_double cimport (
     dd_get,
     dd_halves,
     dd_mul,
+    dd_neg,
     dd_of,
     dd_put,
     dd_sub,
@@ -37,6 +38,8 @@ cdef double HUGE = 2.0**400, TINY = 2.0**-400
 # Zeroing the noise directions of X moves the solution by at most the noise times the inverse's
 # norm. Within these bounds that is no more than the rounding of float64 moments, and is skipped.
 cdef double WELL_PENALISED = 4e3, USUAL_NOISE = 1.01e-12, HARMLESS_NOISE = 1e-10
+cdef double NEGLIGIBLE = 1e-14  # as a relative change of the solution
+cdef double SHIFT = 1e-6  # of a unit diagonal: far above noise, and below most real directions
 cdef Py_ssize_t INTERRUPTIBLE_FROM = 10_000_000  # products
 
 cdef object empty = np.empty
@@ -104,6 +107,45 @@ cdef void measure(System* system) noexcept nogil:
     system.condition = system.inverse_norm * sqrt(largest)
 
 
+cdef int targets_avoid_noise(System* system, const Table* table, Factor* near) except -1 nogil:
+    """Whether X'y has next to nothing along the noise directions of X, so that zeroing is idle.
+
+    That is so when dependencies are exact, as among one-hot columns. `near` factors a matrix a
+    little above X'X. Taking X'X times anything off X'y leaves the part in question as it was, and
+    with that factor it soon leaves little else.
+    """
+    cdef Py_ssize_t t, j, p = table.p
+    cdef dd_array gram = dd_from(table_row(table, 1), 1), rest = system.right, step = system.spare
+    cdef double size, before, goal
+    for t in range(table.k):
+        if p * p * table.k >= INTERRUPTIBLE_FROM:
+            with gil:
+                PyErr_CheckSignals()
+        dd_copy(p, dd_from(table_row(table, 1 + p + t), 1), rest)
+        size = scaled_norm(table, rest.hi)
+        goal = size * NEGLIGIBLE / max(system.inverse_norm, 1)
+        while not size <= goal:
+            solve(near, rest, step)
+            for j in range(p):
+                dd_put(step, j, dd_neg(dd_get(step, j)))
+            dd_symv(table.level, p, gram, p + 2, step, rest)
+            before, size = size, scaled_norm(table, rest.hi)
+            if not size < before / 16:
+                return False
+    return True
+
+
+cdef double scaled_norm(const Table* table, const double* products) noexcept nogil:
+    """Of products with the columns of X, if those had unit norm."""
+    cdef Py_ssize_t j
+    cdef double square, total = 0
+    for j in range(table.p):
+        square = table_row(table, 1 + j).hi[1 + j]
+        if square > 0:
+            total += products[j] * (products[j] / square)
+    return sqrt(total)
+
+
 cdef int ignores_noise(System* system, const double* noise) except -1 nogil:
     """Whether X has no noise directions, or the penalty makes them harmless."""
     cdef const Table* table = &system.moments if system.fit_intercept else &system.sums
@@ -118,11 +160,23 @@ cdef int ignores_noise(System* system, const double* noise) except -1 nogil:
         worst <= USUAL_NOISE or worst * max(system.inverse_norm, 1) <= HARMLESS_NOISE
     ):
         return True
+    cdef bint faint = worst * worst * max(system.inverse_norm, 1) <= NEGLIGIBLE  # in X'X itself
+    if faint and system.n == p and targets_avoid_noise(system, table, &system.factor):
+        return True
     factor.matrix, factor.n, factor.stride = dd_from(table_row(table, 1), 1), p, p + 2
     factor.noise, factor.exponents, factor.level = noise, NULL, table.level
-    cdef double* space = allocate(factor_space(p))
+    cdef double* space = allocate(factor_space(p) + 2 * p * p)
+    cdef dd_array shifted = dd_halves(space + factor_space(p), p * p)
     try:
-        return factorise(&factor, space, True)
+        if factorise(&factor, space, True):
+            return True
+        if not faint:
+            return False
+        for j in range(p):
+            dd_copy(j + 1, dd_from(table_row(table, 1 + j), 1), dd_from(shifted, j * p))
+            shifted.hi[j * (p + 1)] *= 1 + SHIFT
+        factor.matrix, factor.stride = shifted, p
+        return factorise(&factor, space, True) and targets_avoid_noise(system, table, &factor)
     finally:
         free(space)
 
