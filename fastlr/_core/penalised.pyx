@@ -18,7 +18,6 @@ from fastlr._core.double_double cimport (
     dd_from,
     dd_get,
     dd_halves,
-    dd_mul,
     dd_neg,
     dd_of,
     dd_put,
@@ -309,7 +308,9 @@ def hat_trace(
     cdef Py_ssize_t i, j
     cdef dd trace = dd_of(fit_intercept and not penalize_intercept)
     try:
-        if not prepare(&system, array, alpha, gram, False, fit_intercept, penalize_intercept, level):
+        if not prepare(
+            &system, array, alpha, gram, False, fit_intercept, penalize_intercept, level
+        ):
             return None
         for i in range(system.n):
             PyErr_CheckSignals()
@@ -321,45 +322,3 @@ def hat_trace(
         return trace.hi
     finally:
         free(system.space)
-
-
-cdef inline void keep_nonzero(dd_array gram, Py_ssize_t at) noexcept nogil:
-    """A square that underflowed must not pass for a column without a penalty."""
-    if gram.hi[at] == 0:
-        gram.hi[at] = TINY * TINY
-
-
-def add_dense_gram(const double[:, ::1] R, gram, int level):
-    """Add R'R to the lower triangle of `gram`, (2, n, n). Leading zeros of a row cost nothing."""
-    cdef Py_ssize_t i, j, first, n = R.shape[1]
-    cdef dd_array sums = dd_halves(<double*>data_of(gram), n * n), row
-    zeros = np.zeros(n)
-    row.lo = <double*>data_of(zeros)
-    for i in range(R.shape[0]):
-        PyErr_CheckSignals()
-        first = 0
-        while first < n and R[i, first] == 0:
-            first += 1
-        for j in range(first, n):
-            if R[i, j] != 0:
-                row.hi = <double*>&R[i, first]
-                dd_axpy(level, j + 1 - first, dd_of(R[i, j]), row, dd_from(sums, j * n + first))
-                keep_nonzero(sums, j * n + j)
-
-
-def add_sparse_gram(
-    const double[::1] values, const Py_ssize_t[::1] columns, const Py_ssize_t[::1] starts, gram
-):
-    """The same for the arrays of a CSR matrix with sorted indices."""
-    cdef Py_ssize_t i, a, b, at, n = gram.shape[1]
-    cdef dd_array sums = dd_halves(<double*>data_of(gram), n * n)
-    cdef dd product
-    for i in range(starts.shape[0] - 1):
-        PyErr_CheckSignals()
-        for a in range(starts[i], starts[i + 1]):
-            if values[a] != 0:
-                for b in range(starts[i], a + 1):
-                    at = columns[a] * n + columns[b]
-                    product = dd_mul(dd_of(values[a]), dd_of(values[b]))
-                    dd_put(sums, at, dd_add(dd_get(sums, at), product))
-                keep_nonzero(sums, columns[a] * (n + 1))

@@ -9,6 +9,7 @@ from fastlr._config import settings
 from fastlr._core import penalised
 from fastlr._core.cholesky import LAPACK_FROM, Cholesky
 from fastlr._core.least_squares import least_squares, noise_levels
+from fastlr._core.penalty_gram import add_dense_gram, add_sparse_gram
 from fastlr._input.sparse import is_sparse
 from fastlr._linear.moments import Moments
 from fastlr._linear.pencil import Pencil
@@ -76,9 +77,9 @@ def _penalty_gram(R: Any) -> Array:
     n, level = R.shape[1], settings().level
     gram = np.zeros((2, n, n))
     if is_sparse(R):
-        penalised.add_sparse_gram(R.data, R.indices.astype(np.intp), R.indptr.astype(np.intp), gram)
+        add_sparse_gram(R.data, R.indices.astype(np.intp), R.indptr.astype(np.intp), gram)
     else:
-        penalised.add_dense_gram(np.ascontiguousarray(R), gram, level)
+        add_dense_gram(np.ascontiguousarray(R), gram, level)
     return gram
 
 
