@@ -1,0 +1,8 @@
+"""Pictures of fitted models. They need matplotlib, which is imported when one is drawn."""
+
+from fastlr.plot._coefficients import coefficients
+from fastlr.plot._curves import cv_curve, loss_curve
+from fastlr.plot._diagnostics import diagnostics
+from fastlr.plot._fit import fit
+
+__all__ = ["coefficients", "cv_curve", "diagnostics", "fit", "loss_curve"]

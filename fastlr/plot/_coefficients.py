@@ -1,0 +1,93 @@
+"""Estimates with their intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastlr._base import Regressor
+from fastlr._input.data import Schema
+from fastlr._input.parameters import check_flag
+from fastlr._intervals import check_level
+from fastlr._linear.linear_regression import LinearRegression
+from fastlr._linear.summary import Summary
+from fastlr._types import Array
+from fastlr.plot._canvas import DATA, GUIDE, axes_or_new, literal, percent
+from fastlr.plot._reading import check_model
+
+_MAX_NAMES = 50  # that a new figure makes room for
+_INCHES_PER_NAME = 0.14
+
+
+def coefficients(
+    model: Any, *, level: float = 0.95, intercept: bool = False, ax: Any = None
+) -> Any:
+    """Draw each coefficient with its confidence interval.
+
+    Parameters
+    ----------
+    model : fitted linear model, or Summary
+        A `LinearRegression` gets classical intervals, and a `Summary` keeps its own, which may be
+        robust. Any other model with ``coef_`` gets the estimates alone.
+    level : float, default 0.95
+        For a `LinearRegression`.
+    intercept : bool, default False
+        Also draw the intercept, whose size often hides the slopes.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import fastlr
+    >>> model = fastlr.LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 4, 8])
+    >>> fastlr.plot.coefficients(model).get_xlabel()
+    'coefficient, with 95% interval'
+    """
+    level, intercept = check_level(level), check_flag("intercept", intercept)
+    if isinstance(model, LinearRegression):
+        model = model.summary(level=level)
+    label, limits = "coefficient", None
+    if isinstance(model, Summary):
+        shown = slice(int(model._has_intercept and not intercept), None)
+        names, values = model.names[shown], model.coefficients[shown]
+        if np.isfinite(model.conf_int[shown]).any():
+            limits = model.conf_int[shown]
+            label += f", with {percent(model._level)} interval"
+            label += f" ({model._errors})" * (model._errors != "classical")
+    else:
+        names, values = _estimates(model, intercept)
+
+    count = len(names)
+    ax = axes_or_new(ax, height=1.3 + 0.25 * min(count, _MAX_NAMES))
+    places, crowded = np.arange(count), count > _MAX_NAMES
+    ax.axvline(0, color=GUIDE, linewidth=0.8)
+    if limits is not None:
+        ax.hlines(places, *limits.T, color=DATA, linewidth=0.6 if crowded else 1.8)
+    ax.plot(values, places, "o", color=DATA, markersize=2 if crowded else 5.5)
+    room = ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi / _INCHES_PER_NAME
+    step = math.ceil(count / room)
+    ticks = [literal(name) for name in names]
+    for j in np.flatnonzero(np.isnan(values)):
+        ticks[j] += " (not identified)"
+    ax.set_yticks(places[::step], ticks[::step])
+    ax.set_ylim(count - 0.4, -0.6)
+    ax.grid(axis="y", alpha=0.25)
+    ax.set_xlabel(label)
+    return ax
+
+
+def _estimates(model: Any, intercept: bool) -> tuple[list[str], Array]:
+    check_model(model, "coef_", "a fitted linear model or a Summary")
+    values = np.atleast_2d(model.coef_)
+    if len(values) > 1:
+        raise ValueError(f"A plot shows one target, but the model has {len(values)}.")
+    if isinstance(model, Regressor):
+        schema = model._schema_
+    else:
+        schema = Schema(values.size, tuple(getattr(model, "feature_names_in_", ())))
+    if intercept and getattr(model, "fit_intercept", True):
+        return ["intercept", *schema.display_names()], np.r_[model.intercept_, values[0]]
+    return schema.display_names(), values[0]

@@ -1,0 +1,53 @@
+"""Data and predictions for a plot, from our estimators or anyone's."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlr._base import Regressor
+from fastlr._input.data import TrainingData, check_same_columns, check_training_data
+from fastlr._types import Array
+
+
+class _Plot:
+    _accepts_sparse = _accepts_many_targets = True
+
+
+def check_model(model: Any, needs: str, expected: str) -> None:
+    """Raise unless the model is fitted and has the attribute `needs`."""
+    if isinstance(model, Regressor):
+        model._require_fitted()
+    if not hasattr(model, needs):
+        raise TypeError(f"model must be {expected}, got {type(model).__name__}.")
+
+
+def read_data(model: Any, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+    """With a 1-D y, and the column names of the fit where the data has none."""
+    check_model(model, "predict", "a fitted estimator")
+    data = check_training_data(X, y, sample_weight, _Plot())
+    if data.y.size != data.n_rows:
+        raise ValueError(f"A plot shows one target, but y has shape {data.y.shape}.")
+    data.y, schema = data.y.reshape(-1), data.schema
+    if data.target_labels and isinstance(data.target_labels[0], str):
+        schema.target_name = data.target_labels[0]
+    if isinstance(model, Regressor):
+        check_same_columns(schema.n_features, schema.labels, model._schema_, model)
+        schema.labels = schema.labels or model._schema_.labels
+        schema.target_name = schema.target_name or model._schema_.target_name
+    return data
+
+
+def predictions(model: Any, rows: Any, like: Any) -> Array:
+    """At the rows of an array. Another library's model gets them in a frame if `like` is one."""
+    if not isinstance(model, Regressor) and hasattr(like, "columns"):
+        if hasattr(like, "iloc"):
+            rows = type(like)(rows, columns=like.columns)
+        else:
+            import narwhals as nw
+
+            frame = nw.from_native(like, eager_only=True)
+            rows = nw.from_numpy(rows, frame.columns, backend=frame.implementation).to_native()
+    predicted = np.asarray(model.predict(rows), np.float64)
+    if predicted.size != len(predicted):
+        raise ValueError(f"A plot shows one target, but the model has {predicted.shape[1]}.")
+    return predicted.reshape(-1)
