@@ -113,7 +113,7 @@ def loss_curve(*models: Any, ax: Any = None) -> Any:
     else:
         ax.xaxis.get_major_locator().set_params(integer=True)
     ax.set(xlabel="epoch", ylabel="loss")
-    ax.legend(loc="upper right", frameon=False)
+    ax.legend(loc="best", fontsize="small", edgecolor="none")
     return ax
 
 
