@@ -10,6 +10,7 @@ from fastlr._core.predict import predict_many_targets, predict_one_target
 from fastlr._dask.predict import lazy_on_dask
 from fastlr._threads import parallel_map, row_ranges, serial_blas
 from fastlr._types import Array
+from fastlr.exceptions import _warn
 
 _NUMBERS_PER_TASK = 1 << 19
 
@@ -37,6 +38,7 @@ class LinearModel(Regressor):
         predicted, finite = linear_prediction(query.X, self.coef_, self.intercept_)
         if not finite:
             query.check_values()
+            _warn("Some predictions are not finite: they overflow float64.", RuntimeWarning)
         return predicted
 
 

@@ -197,3 +197,5 @@ def test_target_columns_in_another_order():
     for call in (model.partial_fit, model.score):
         with pytest.raises(ValueError, match="columns of y are 'v', 'u'"):
             call(X, swapped)
+    with pytest.raises(ValueError, match="columns of y are 'v', 'u'"):
+        model.merge(LinearRegression().fit(X, swapped))

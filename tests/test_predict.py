@@ -63,3 +63,9 @@ def test_score_of_a_constant_target():
     assert model.score(X, np.full(7, 0.1)) == 1
     assert model.score(X, np.full(7, 0.2)) == 0
     assert np.isnan(model.score(X[:1], [0.1]))
+
+
+def test_a_prediction_that_overflows_is_not_silent():
+    model = LinearRegression().fit([[0], [1]], [0, 10])
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert model.predict([[1e308]]) == np.inf

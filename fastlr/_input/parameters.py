@@ -24,7 +24,7 @@ def check_integer(name: str, value: Any, *, minimum: int) -> int:
 
 def check_number(name: str, value: Any, *, positive: bool = False) -> float:
     """A finite number that is not negative, or with `positive` above zero."""
-    if _is_number(value) and math.isfinite(value) and (value > 0 if positive else value >= 0):
+    if _is_number(value) and _is_finite(value) and (value > 0 if positive else value >= 0):
         return float(value)
     bound = "positive" if positive else "non-negative"
     raise _error_type(value)(f"{name} must be a finite, {bound} number, got {value!r}.")
@@ -46,6 +46,13 @@ class InvalidKindError(TypeError, ValueError):
 
 def _is_number(value: Any) -> bool:
     return type(value) is float or (isinstance(value, numbers.Real) and type(value) is not bool)
+
+
+def _is_finite(value: Any) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # an integer beyond float64
+        return False
 
 
 def _error_type(value: Any) -> type[Exception]:

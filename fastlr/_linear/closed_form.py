@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlr._dask.graphs import is_dask
 from fastlr._dask.rows import DaskRows, Summarise
-from fastlr._input.data import Schema, TrainingData, check_same_columns, check_training_data
+from fastlr._input.data import Schema, check_same_columns, check_same_targets, check_training_data
 from fastlr._linear.continuing import check_change_of_settings, lock_of, same_setting
 from fastlr._linear.deferred import DeferredMoments
 from fastlr._linear.gather import gather_chunk
@@ -143,7 +143,7 @@ class Mergeable(ClosedForm):
             return self._extend(schema, rows.flat_target, objective, moments)
         data = check_training_data(X, y, sample_weight, self, scan=False, fitted=known)
         objective = self._objective(data.schema.n_features, data.y.size // data.n_rows)
-        if _has_no_weight(data):
+        if data.has_no_weight:
             return self
         moments = gather_chunk(data, objective.fit_intercept)
         return self._extend(data.schema, data.y.ndim == 1, objective, moments)
@@ -184,6 +184,7 @@ class Mergeable(ClosedForm):
         with lock_of(self):
             if self.__sklearn_is_fitted__():
                 check_same_columns(schema.n_features, schema.labels, self._schema_, self)
+                check_same_targets(schema.target_labels, self._schema_)
                 earlier = self._kept_moments("merge")
                 if moments.n_targets != earlier.n_targets:
                     raise ValueError(
@@ -234,7 +235,3 @@ class Mergeable(ClosedForm):
 
 def _summariser(objective: Objective) -> Summarise:
     return partial(gather_chunk, fit_intercept=objective.fit_intercept)
-
-
-def _has_no_weight(data: TrainingData) -> bool:
-    return data.weights is not None and data.weights[0] == 0 and not data.weights.any()
