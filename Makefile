@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 export PYTHONPATH := $(CURDIR)
+export MPLBACKEND := Agg
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint bench build wheel check-installs clean

@@ -34,28 +34,17 @@ from fastlr._core.double_double cimport (
 )
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport ROW_STEP, align_to_cache_line, pack_block, panel_stride
+from fastlr._core.tiles cimport (
+    Lookahead,
+    PanelShape,
+    exact_gram,
+    lane_norms,
+    lookahead_add,
+    lookahead_clear,
+    plain_gram,
+)
 
 import numpy as np
-
-
-cdef extern from "simd/gram.h" nogil:
-    ctypedef struct PanelShape:
-        Py_ssize_t rows, columns, stride, first, width
-
-    ctypedef struct Lookahead:
-        pass
-
-    void lookahead_clear(Lookahead* ahead) noexcept
-    void lookahead_add(Lookahead* ahead, const Matrix* block) noexcept
-    void plain_gram(
-        int level, const PanelShape* shape, const double* panel, double* sums,
-        Py_ssize_t sums_stride, Lookahead* ahead,
-    ) noexcept
-    void exact_gram(
-        int level, const PanelShape* shape, dd_array panel, const double* norms, dd_array sums,
-        Py_ssize_t sums_stride, Lookahead* ahead,
-    ) noexcept
-    void lane_norms(int level, Py_ssize_t n, const double* column, double* norms) noexcept
 
 cdef enum:
     BLOCK = 192  # columns of X in a panel, which holds each row of X as one of its own columns

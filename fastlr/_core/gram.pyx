@@ -39,32 +39,18 @@ from fastlr._core.pack cimport (
     tally_roots,
 )
 from fastlr._core.table cimport square_column, table_at, table_row, table_size, view_table
+from fastlr._core.tiles cimport (
+    Lookahead,
+    PanelShape,
+    exact_gram,
+    lane_norms,
+    lookahead_add,
+    lookahead_clear,
+    plain_gram,
+    subtract_columns,
+)
 
 import numpy as np
-
-
-cdef extern from "simd/gram.h" nogil:
-    ctypedef struct PanelShape:
-        Py_ssize_t rows, columns, stride, first, width
-
-    ctypedef struct Lookahead:
-        pass
-
-    void lookahead_clear(Lookahead* ahead) noexcept
-    void lookahead_add(Lookahead* ahead, const Matrix* block) noexcept
-    void plain_gram(
-        int level, const PanelShape* shape, const double* panel, double* sums,
-        Py_ssize_t sums_stride, Lookahead* ahead,
-    ) noexcept
-    void exact_gram(
-        int level, const PanelShape* shape, dd_array panel, const double* norms, dd_array sums,
-        Py_ssize_t sums_stride, Lookahead* ahead,
-    ) noexcept
-    void lane_norms(int level, Py_ssize_t n, const double* column, double* norms) noexcept
-    void subtract_columns(
-        int level, Py_ssize_t rows, Py_ssize_t columns, const double* panel, Py_ssize_t stride,
-        const double* factors, double* target,
-    ) noexcept
 
 cdef enum:
     PLAIN_ROWS = 256  # per block

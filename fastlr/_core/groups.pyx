@@ -23,22 +23,11 @@ from fastlr._core.exact_fit cimport exact_fit_space, fit_digest
 from fastlr._core.gram cimport Rows, slice_rows
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport ROW_STEP, align_to_cache_line, pack_block, pack_roots, panel_stride
+from fastlr._core.tiles cimport Lookahead, PanelShape, lookahead_add, lookahead_clear, plain_gram
 
 
-cdef extern from "simd/gram.h" nogil:
-    ctypedef struct PanelShape:
-        Py_ssize_t rows, columns, stride, first, width
-
-    ctypedef struct Lookahead:
-        pass
-
+cdef extern from "simd/levels.h" nogil:
     void PREFETCH(const void* address) noexcept
-    void lookahead_clear(Lookahead* ahead) noexcept
-    void lookahead_add(Lookahead* ahead, const Matrix* block) noexcept
-    void plain_gram(
-        int level, const PanelShape* shape, const double* panel, double* sums,
-        Py_ssize_t sums_stride, Lookahead* ahead,
-    ) noexcept
 
 cdef enum:
     BLOCK_ROWS = 128

@@ -7,7 +7,7 @@ orthonormal, and then to its residual e. Its leverage is |z|^2, and its score is
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from fastlr._core.arrays cimport Matrix, data_of, round_up, view_matrix
+from fastlr._core.arrays cimport data_of, round_up, view_matrix
 from fastlr._core.blas cimport syrk, trmm
 from fastlr._core.double_double cimport dd_array, dd_from, dd_halves, plain_dot
 from fastlr._core.gram cimport Rows, slice_rows
@@ -20,23 +20,9 @@ from fastlr._core.pack cimport (
     panel_stride,
     shift_exactly,
 )
+from fastlr._core.tiles cimport Lookahead, PanelShape, lookahead_add, lookahead_clear, plain_gram
 
 import numpy as np
-
-
-cdef extern from "simd/gram.h" nogil:
-    ctypedef struct PanelShape:
-        Py_ssize_t rows, columns, stride, first, width
-
-    ctypedef struct Lookahead:
-        pass
-
-    void lookahead_clear(Lookahead* ahead) noexcept
-    void lookahead_add(Lookahead* ahead, const Matrix* block) noexcept
-    void plain_gram(
-        int level, const PanelShape* shape, const double* panel, double* sums,
-        Py_ssize_t sums_stride, Lookahead* ahead,
-    ) noexcept
 
 
 cdef extern from "simd/whiten.h" nogil:
