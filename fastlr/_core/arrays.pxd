@@ -15,7 +15,7 @@ cdef extern from "simd/matrix.h" nogil:
         Py_ssize_t rows, columns, row_stride, column_stride
         bint is_float32
 
-    enum: MAX_LANES
+    enum: MAX_LANES, MAX_WIDE_LANES
     Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t step) noexcept
     const char* matrix_address(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept
     double matrix_at(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept

@@ -6,4 +6,4 @@ cdef extern from "simd/levels.h":
 
 def simd_levels():
     """The names of the usable instruction sets. A kernel's `level` is an index into them."""
-    return ("baseline", "avx2")[: best_level() + 1]
+    return ("baseline", "avx2", "avx512")[: best_level() + 1]

@@ -6,7 +6,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport (
-    MAX_LANES,
+    MAX_WIDE_LANES,
     Matrix,
     data_of,
     matrix_address,
@@ -37,6 +37,7 @@ from fastlr._core.pack cimport ROW_STEP, align_to_cache_line, pack_block, panel_
 from fastlr._core.tiles cimport (
     Lookahead,
     PanelShape,
+    blas_is_faster,
     exact_gram,
     lane_norms,
     lookahead_add,
@@ -52,7 +53,6 @@ cdef enum:
     FEW_VECTORS = 2
 
 cdef double ARITHMETIC_NOISE = 1e-12
-cdef Py_ssize_t[2] BLAS_ROWS = [64, 400]  # as BLAS_COLUMNS in gram.pyx
 
 cpdef enum Method:
     PLAIN  # panels, in float64
@@ -224,7 +224,7 @@ cdef class ColumnReader:
 
     cdef double* new_panel(self, dd_array* panel, bint exact) except NULL nogil:
         cdef Py_ssize_t size = round_up(self.m, 4) * panel_stride(block_size(exact))
-        cdef Py_ssize_t total = 8 + size * (1 + exact) + MAX_LANES * round_up(self.m, 4)
+        cdef Py_ssize_t total = 8 + size * (1 + exact) + MAX_WIDE_LANES * round_up(self.m, 4)
         cdef double* work = allocate(total)
         memset(work, 0, total * sizeof(double))
         panel[0] = dd_halves(align_to_cache_line(work), size)
@@ -289,10 +289,11 @@ cdef class ColumnReader:
             if exact:
                 for i in range(m):
                     lane_norms(
-                        self.level, shape.rows, panel.hi + i * shape.stride, norms + i * MAX_LANES
+                        self.level, shape.rows, panel.hi + i * shape.stride,
+                        norms + i * MAX_WIDE_LANES,
                     )
                 exact_gram(self.level, &shape, panel, norms, out, side, &ahead)
-            elif m >= BLAS_ROWS[self.level]:
+            elif blas_is_faster(self.level, m):
                 syrk(b"U", b"T", m, n, 1, panel.hi, shape.stride, 1, out.hi, side)
             else:
                 plain_gram(self.level, &shape, panel.hi, out.hi, side, &ahead)

@@ -6,7 +6,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport (
-    MAX_LANES,
+    MAX_WIDE_LANES,
     data_of,
     matrix_address,
     matrix_at,
@@ -42,6 +42,7 @@ from fastlr._core.table cimport square_column, table_at, table_row, table_size, 
 from fastlr._core.tiles cimport (
     Lookahead,
     PanelShape,
+    blas_is_faster,
     exact_gram,
     lane_norms,
     lookahead_add,
@@ -58,9 +59,6 @@ cdef enum:
     PLAIN_RUN = 4096  # rows that are summed in float64 before the sum moves to double-double
     ORIGIN_SAMPLE = 15
     MAX_ORIGIN_LOSS = 64
-
-# BLAS packs its operands again, which pays only from this many columns, for each SIMD level.
-cdef Py_ssize_t[2] BLAS_COLUMNS = [64, 400]
 
 # The columns of [1, X, Y] are read as (value * scale - origin) * root of the weight. scale[0]
 # applies to that root.
@@ -208,7 +206,7 @@ cdef void add_exact_block(
     for i in range(1, shape.columns):
         column = dd_from(panel, i * shape.stride)
         shift_exactly(level, n, reading.origin[i], panel, block.weights != NULL, column)
-        lane_norms(level, n, column.hi, norms + i * MAX_LANES)
+        lane_norms(level, n, column.hi, norms + i * MAX_WIDE_LANES)
     exact_gram(level, shape, panel, norms, sums.entries, sums.stride, ahead)
     for i in range(p + 2, shape.columns):
         column, at = dd_from(panel, i * shape.stride), square_at(sums, p, i)
@@ -243,7 +241,9 @@ cdef int add_rows(
     cdef Py_ssize_t size = sums.rows * shape.stride, entries = sums.rows * sums.stride
     cdef bint in_runs = not reading.exact and sums.entries.lo != NULL
     # After the panel: a run's sums, or the panel's low parts, the norms and a zero origin.
-    cdef Py_ssize_t extra = entries * in_runs + (size + (MAX_LANES + 1) * sums.rows) * reading.exact
+    cdef Py_ssize_t extra = entries * in_runs
+    if reading.exact:
+        extra = size + (MAX_WIDE_LANES + 1) * sums.rows
     cdef double* work = allocate(8 + size + extra)
     cdef dd_array panel = dd_halves(align_to_cache_line(work), size)
     cdef Sums run = sums[0]
@@ -261,7 +261,7 @@ cdef int add_rows(
         if reading.exact:
             add_exact_block(
                 &block, reading, &shape, panel, panel.lo + size,
-                panel.lo + size + MAX_LANES * sums.rows, sums, &ahead,
+                panel.lo + size + MAX_WIDE_LANES * sums.rows, sums, &ahead,
             )
         else:
             add_plain_block(&block, reading, &shape, panel.hi, &run, &ahead)
@@ -367,7 +367,7 @@ cdef class GramPass:
         cdef Py_ssize_t p = self.rows.X.columns
         self.reading = Reading(
             <double*>data_of(scale), <double*>data_of(origin), <double*>data_of(pilot),
-            exact, targets_only, not exact and p >= BLAS_COLUMNS[level], level,
+            exact, targets_only, not exact and blas_is_faster(level, p), level,
         )
 
     @property

@@ -24,3 +24,8 @@ cdef extern from "simd/gram.h" nogil:
         int level, Py_ssize_t rows, Py_ssize_t columns, const double* panel, Py_ssize_t stride,
         const double* factors, double* target,
     ) noexcept
+
+
+cdef inline bint blas_is_faster(int level, Py_ssize_t columns) noexcept nogil:
+    """BLAS packs its operands again, which pays only for many columns."""
+    return columns >= (400 if level else 64)

@@ -116,9 +116,10 @@ KERNEL void LEVEL(add_moments)(const double *weights, const int *which, ptrdiff_
                                ptrdiff_t stride) {
     for (ptrdiff_t a = 0; a < n_queries; a += 2)
         for (ptrdiff_t c = 0; c < count; c += MOMENT_GROUP) {
-            vec sum[12];
-            double totals[12];
-            UNROLL for (int k = 0; k < 12; k++) sum[k] = v_set(0);
+            enum { SUMS = LANES == 8 ? 16 : 12 };
+            vec sum[SUMS];
+            double totals[SUMS];
+            UNROLL for (int k = 0; k < SUMS; k++) sum[k] = v_set(0);
             for (int i = 0; i < LEAF; i += LANES) {
                 vec first = v_load(weights + a * LEAF + i);
                 vec second = v_load(weights + (a + 1) * LEAF + i);
@@ -128,7 +129,7 @@ KERNEL void LEVEL(add_moments)(const double *weights, const int *which, ptrdiff_
                     sum[6 + k] = v_fma(second, product, sum[6 + k]);
                 }
             }
-            UNROLL for (int k = 0; k < 12; k += LANES) v_store(totals + k, v_sums(sum + k));
+            UNROLL for (int k = 0; k < SUMS; k += LANES) v_store(totals + k, v_sums(sum + k));
             double *to = sums + which[a] * stride + c;
             UNROLL for (int k = 0; k < MOMENT_GROUP; k++) to[k] += totals[k];
             if (a + 1 == n_queries) continue;

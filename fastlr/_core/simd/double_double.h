@@ -63,12 +63,16 @@ INLINE dd dd_sqrt(dd a) {
 }
 
 #define FASTLR_KERNELS "double_double_kernels.h"
+#define FASTLR_WIDE
 #include "each_level.h"
-#define plain_dot(level, ...) AT_LEVEL(plain_dot, level)(__VA_ARGS__)
-#define plain_axpy(level, ...) AT_LEVEL(plain_axpy, level)(__VA_ARGS__)
-#define dd_dot(level, ...) AT_LEVEL(dd_dot, level)(__VA_ARGS__)
-#define dd_axpy(level, ...) AT_LEVEL(dd_axpy, level)(__VA_ARGS__)
-#define dd_accumulate(level, ...) AT_LEVEL(dd_accumulate, level)(__VA_ARGS__)
-#define dd_symv(level, ...) AT_LEVEL(dd_symv, level)(__VA_ARGS__)
+
+/* On a short array, wide vectors would leave too much to the scalar loop at its end. */
+#define FOR_LENGTH(name, level, n) ((n) < 96 ? AT_LEVEL(name, level) : AT_WIDE_LEVEL(name, level))
+#define plain_dot(level, n, ...) AT_LEVEL(plain_dot, level)(n, __VA_ARGS__)
+#define plain_axpy(level, n, ...) AT_LEVEL(plain_axpy, level)(n, __VA_ARGS__)
+#define dd_dot(level, n, ...) FOR_LENGTH(dd_dot, level, n)(n, __VA_ARGS__)
+#define dd_axpy(level, n, ...) FOR_LENGTH(dd_axpy, level, n)(n, __VA_ARGS__)
+#define dd_accumulate(level, n, ...) FOR_LENGTH(dd_accumulate, level, n)(n, __VA_ARGS__)
+#define dd_symv(level, n, ...) FOR_LENGTH(dd_symv, level, (n) / 2)(n, __VA_ARGS__)
 
 #endif

@@ -17,11 +17,17 @@ typedef struct {
 /* The part of a panel that streams from the second-level cache while the rest takes turns. */
 #define STREAMED_DOUBLES 28672
 
+/* Tiles are four columns wide, and as high as leaves registers for the operands. */
+#define PLAIN_HEIGHT (LANES == 8 ? 6 : 3)
+#define EXACT_HEIGHT (LANES == 8 ? 2 : 1)
+#define TILE_ROWS (LANES == 8 ? 8 : 2 * LANES) /* between one pair of prefetches and the next */
+
 #define FASTLR_KERNELS "gram_kernels.h"
+#define FASTLR_WIDE
 #include "each_level.h"
-#define plain_gram(level, ...) AT_LEVEL(plain_gram, level)(__VA_ARGS__)
-#define exact_gram(level, ...) AT_LEVEL(exact_gram, level)(__VA_ARGS__)
-#define lane_norms(level, ...) AT_LEVEL(lane_norms, level)(__VA_ARGS__)
-#define subtract_columns(level, ...) AT_LEVEL(subtract_columns, level)(__VA_ARGS__)
+#define plain_gram(level, ...) AT_WIDE_LEVEL(plain_gram, level)(__VA_ARGS__)
+#define exact_gram(level, ...) AT_WIDE_LEVEL(exact_gram, level)(__VA_ARGS__)
+#define lane_norms(level, ...) AT_WIDE_LEVEL(lane_norms, level)(__VA_ARGS__)
+#define subtract_columns(level, ...) AT_WIDE_LEVEL(subtract_columns, level)(__VA_ARGS__)
 
 #endif

@@ -6,6 +6,9 @@
  *     #define FASTLR_KERNELS "name_kernels.h"
  *     #include "each_level.h"
  *     #define kernel(level, ...) AT_LEVEL(kernel, level)(__VA_ARGS__)
+ *
+ * That stops at AVX2, which suits kernels that wait on memory or work along one short row. A
+ * family that arithmetic limits also defines FASTLR_WIDE, and calls through AT_WIDE_LEVEL.
  */
 #ifndef FASTLR_LEVELS_H
 #define FASTLR_LEVELS_H
@@ -26,9 +29,11 @@
 #define FASTLR_HAVE_AVX2 1
 #include <immintrin.h>
 #define AT_LEVEL(name, level) ((level) ? name##_avx2 : name##_baseline)
+#define AT_WIDE_LEVEL(name, level) ((level) == 2 ? name##_avx512 : AT_LEVEL(name, level))
 #else
 #define FASTLR_HAVE_AVX2 0
 #define AT_LEVEL(name, level) ((void)(level), name##_baseline)
+#define AT_WIDE_LEVEL AT_LEVEL
 #endif
 
 #if FASTLR_VECTORS && defined(__aarch64__)
@@ -49,19 +54,22 @@
 
 /* Stops the compiler from loading a value again for each instruction that uses it. */
 #if FASTLR_HAVE_AVX2
-#define KEEP_IN_REGISTER(value) __asm__("" : "+x"(value))
+#define KEEP_IN_REGISTER(value) __asm__("" : "+v"(value))
 #else
 #define KEEP_IN_REGISTER(value) ((void)0)
 #endif
 
-/* Buffers padded to a multiple of this many doubles suit every level. */
+/* Buffers padded to a multiple of this many doubles suit every level, or every one up to AVX2. */
+#define MAX_WIDE_LANES 8
 #define MAX_LANES 4
 
 INLINE ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t step) { return (n + step - 1) / step * step; }
 
 INLINE int best_level(void) {
 #if FASTLR_HAVE_AVX2
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    return 1 + (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")
+                && __builtin_cpu_supports("avx512vl"));
 #else
     return 0;
 #endif

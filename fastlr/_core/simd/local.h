@@ -16,21 +16,23 @@ enum { GAUSSIAN, TRICUBE, EPANECHNIKOV };
 #define HALF_LOG2_E 0.7213475204444817
 
 #define FASTLR_KERNELS "exp_kernels.h"
+#define FASTLR_WIDE
 #include "each_level.h"
 #define FASTLR_KERNELS "line_kernels.h"
 #include "each_level.h"
 #define FASTLR_KERNELS "cloud_kernels.h"
+#define FASTLR_WIDE
 #include "each_level.h"
 
 #define relative_gaussian(level, ...) AT_LEVEL(relative_gaussian, level)(__VA_ARGS__)
 #define power_sums(level, ...) AT_LEVEL(power_sums, level)(__VA_ARGS__)
 #define chebyshev_sums(level, ...) AT_LEVEL(chebyshev_sums, level)(__VA_ARGS__)
-#define leaf_distances(level, ...) AT_LEVEL(leaf_distances, level)(__VA_ARGS__)
-#define leaf_offsets(level, ...) AT_LEVEL(leaf_offsets, level)(__VA_ARGS__)
-#define gaussian_weights(level, ...) AT_LEVEL(gaussian_weights, level)(__VA_ARGS__)
-#define compact_weights(level, ...) AT_LEVEL(compact_weights, level)(__VA_ARGS__)
-#define sift_distances(level, ...) AT_LEVEL(sift_distances, level)(__VA_ARGS__)
-#define leaf_products(level, ...) AT_LEVEL(leaf_products, level)(__VA_ARGS__)
-#define add_moments(level, ...) AT_LEVEL(add_moments, level)(__VA_ARGS__)
+#define leaf_distances(level, ...) AT_WIDE_LEVEL(leaf_distances, level)(__VA_ARGS__)
+#define leaf_offsets(level, ...) AT_WIDE_LEVEL(leaf_offsets, level)(__VA_ARGS__)
+#define gaussian_weights(level, ...) AT_WIDE_LEVEL(gaussian_weights, level)(__VA_ARGS__)
+#define compact_weights(level, ...) AT_WIDE_LEVEL(compact_weights, level)(__VA_ARGS__)
+#define sift_distances(level, ...) AT_WIDE_LEVEL(sift_distances, level)(__VA_ARGS__)
+#define leaf_products(level, ...) AT_WIDE_LEVEL(leaf_products, level)(__VA_ARGS__)
+#define add_moments(level, ...) AT_WIDE_LEVEL(add_moments, level)(__VA_ARGS__)
 
 #endif

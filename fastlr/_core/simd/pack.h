@@ -9,6 +9,7 @@
 #include "matrix.h"
 
 #define ROW_STEP 16
+#define STEP_VECTORS (LANES > 4 ? 2 : 4) /* as many vectors as any panel's rows are a multiple of */
 
 /* An odd number of cache lines, so that the columns fall in different cache sets. */
 INLINE ptrdiff_t panel_stride(ptrdiff_t rows) { return round_up(rows, ROW_STEP) + 8; }

@@ -43,7 +43,49 @@ INLINE vec v_select(vmask where, vec yes, vec no) {
 
 /* v_fma(a, b, c) is a·b + c, rounded once only if HAS_FMA. v_min and v_max give b if either is
  * NaN. v_sums puts the sum of v[i] in lane i. v_transpose works in place on LANES vectors. */
-#if LANES == 4
+#if LANES == 8
+INLINE vec v_set(double x) { return _mm512_set1_pd(x); }
+INLINE vec v_load_floats(const float *from) { return _mm512_cvtps_pd(_mm256_loadu_ps(from)); }
+INLINE vec v_sqrt(vec v) { return _mm512_sqrt_pd(v); }
+INLINE vec v_fma(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
+INLINE vec v_min(vec a, vec b) { return _mm512_min_pd(a, b); }
+INLINE vec v_max(vec a, vec b) { return _mm512_max_pd(a, b); }
+INLINE int v_any(vmask m) { return _mm512_movepi64_mask((__m512i)m); }
+INLINE vec_avx2 v_low_half(vec v) { return _mm512_castpd512_pd256(v); }
+INLINE vec_avx2 v_high_half(vec v) { return _mm512_extractf64x4_pd(v, 1); }
+INLINE vec v_join(vec_avx2 low, vec_avx2 high) {
+    return _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
+}
+INLINE double v_sum(vec v) { return v_sum_avx2(v_low_half(v) + v_high_half(v)); }
+/* The even pairs of lanes of a and then b, and the odd ones. */
+INLINE vec v_even_pairs(vec a, vec b) { return _mm512_shuffle_f64x2(a, b, 0x88); }
+INLINE vec v_odd_pairs(vec a, vec b) { return _mm512_shuffle_f64x2(a, b, 0xdd); }
+INLINE vec v_sums(const vec *v) {
+    vec twos[4], fours[2];
+    UNROLL for (int i = 0; i < 4; i++)
+        twos[i] = _mm512_unpacklo_pd(v[2 * i], v[2 * i + 1])
+                  + _mm512_unpackhi_pd(v[2 * i], v[2 * i + 1]);
+    UNROLL for (int i = 0; i < 2; i++)
+        fours[i] = v_even_pairs(twos[2 * i], twos[2 * i + 1])
+                   + v_odd_pairs(twos[2 * i], twos[2 * i + 1]);
+    return v_even_pairs(fours[0], fours[1]) + v_odd_pairs(fours[0], fours[1]);
+}
+INLINE void v_transpose(vec *v) {
+    UNROLL for (int i = 0; i < 8; i += 2) {
+        const vec low = _mm512_unpacklo_pd(v[i], v[i + 1]);
+        v[i + 1] = _mm512_unpackhi_pd(v[i], v[i + 1]);
+        v[i] = low;
+    }
+    UNROLL for (int i = 0; i < 2; i++) {
+        const vec a = v_even_pairs(v[i], v[i + 2]), b = v_even_pairs(v[i + 4], v[i + 6]);
+        const vec c = v_odd_pairs(v[i], v[i + 2]), d = v_odd_pairs(v[i + 4], v[i + 6]);
+        v[i] = v_even_pairs(a, b);
+        v[i + 2] = v_even_pairs(c, d);
+        v[i + 4] = v_odd_pairs(a, b);
+        v[i + 6] = v_odd_pairs(c, d);
+    }
+}
+#elif LANES == 4
 INLINE vec v_set(double x) { return _mm256_set1_pd(x); }
 INLINE vec v_load_floats(const float *from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
 INLINE vec v_sqrt(vec v) { return _mm256_sqrt_pd(v); }
