@@ -1,5 +1,6 @@
 """Where one method hands over to another, the time per fit should not jump."""
 
+import itertools
 import timeit
 
 import numpy as np
@@ -27,7 +28,7 @@ def test_sweep(m, compare, size):
     ours = {p: seconds(fastlr.LinearRegression().fit, X, y) for p, X in designs.items()}
     ratios = {p: seconds(normal_equations, X, y) / ours[p] for p, X in designs.items()}
     counts = list(ours)
-    jumps = {b: ours[b] / ours[a] / (b / a) ** 2 for a, b in zip(counts, counts[1:], strict=False)}
+    jumps = {b: ours[b] / ours[a] / (b / a) ** 2 for a, b in itertools.pairwise(counts)}
     result = compare(f"sweep of 1 to {counts[-1]} columns, {m:,} rows", {})
     worst, steepest = min(ratios, key=ratios.get), max(jumps, key=jumps.get)
     result.note(f"least speed-up over NumPy's normal equations: {ratios[worst]:.2f} at p = {worst}")

@@ -1,0 +1,69 @@
+"""Record pickles of the present format: python -m tests.compatibility.record
+
+Run it once for each new format version. It never replaces a file.
+"""
+
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import fastlr
+from fastlr._pickling import FORMAT_VERSION
+from tests.support.everything import ESTIMATORS
+
+PICKLES = Path(__file__).with_name("pickles")
+FITTED = ("coef_", "intercept_", "rank_", "effective_dof_", "alpha_", "cv_errors_", "loss_curve_")
+
+
+def results(model, X, y):
+    """What a model shows, also after it has carried on with more rows."""
+    found = {"predict": model.predict(X)}
+    for name in FITTED:
+        if hasattr(model, name):
+            found[name] = getattr(model, name)
+    if hasattr(model, "summary") and model.rank_ == model.n_features_in_ and y.ndim == 1:
+        found["std_errors"] = model.summary().std_errors
+        found["log_likelihood_"] = model.log_likelihood_
+    if hasattr(model, "gradient"):
+        found["std"] = model.predict(X, return_std=True)[1]
+    if hasattr(model, "partial_fit"):
+        found["carried on"] = model.partial_fit(X, y).predict(X)
+    return found
+
+
+def models():
+    """(name, model, more rows, their targets): every estimator, and every form of fitted state."""
+    rng = np.random.default_rng(0)
+    X, w = rng.standard_normal((50, 3)), rng.uniform(0.5, 2, 50)
+    y = X @ [1, -2, 3] + rng.standard_normal(50)
+    frame, Y = pd.DataFrame(X, columns=["a", "b", "c"]), np.c_[y, -y]
+    for name, make in ESTIMATORS.items():
+        yield name, make(3).fit(frame, y, w), X[:9] / 2, y[:9]
+    yield "mid-stream", fastlr.Ridge().partial_fit(X, Y), X[:9], Y[:9]
+    yield "extreme units", fastlr.LinearRegression().fit(X * 1e200, y), X[:9] * 1e200, y[:9]
+    yield "chosen bandwidth", fastlr.LocalRegression().fit(X[:, :1], y), X[:9, :1], y[:9]
+    yield "robust loess", fastlr.Loess(robust_iterations=3).fit(X[:, :1], y), X[:9, :1], y[:9]
+    wide = rng.standard_normal((5, 400))
+    yield "wide", fastlr.Ridge().fit(wide, y[:5]), wide[:2] / 2, y[:2]
+    identity, R = sparse.identity(400, format="csr"), fastlr.difference_matrix(400, 2)
+    smoother = fastlr.Tikhonov(10.0, R=R, fit_intercept=False).fit(identity, wide[0])
+    yield "banded", smoother, identity[:2].toarray(), y[:2]
+
+
+def record():
+    folder = PICKLES / f"format_{FORMAT_VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, model, X, y in models():
+        path = folder / f"{name.replace(' ', '_')}.pickle"
+        if not path.exists():
+            path.write_bytes(pickle.dumps(model, protocol=4))
+            np.savez(path.with_suffix(".npz"), X=X, y=y, **results(model, X, y))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", fastlr.SparseDataWarning)
+    record()
