@@ -40,6 +40,19 @@ cdef inline void trmm(
     )
 
 
+cdef inline void trsm(
+    char side, char triangle, char trans, Py_ssize_t m, Py_ssize_t n,
+    const double* a, Py_ssize_t lda, double* b, Py_ssize_t ldb,
+) noexcept nogil:
+    """As `trmm`, with the inverse of A."""
+    cdef blas_int m_ = m, n_ = n, lda_ = lda, ldb_ = ldb
+    cdef double one = 1
+    cdef char diagonal = b"N"
+    cython_blas.dtrsm(
+        &side, &triangle, &trans, &diagonal, &m_, &n_, &one, <double*>a, &lda_, b, &ldb_
+    )
+
+
 cdef inline bint potrf(char triangle, Py_ssize_t n, double* a, Py_ssize_t lda) noexcept nogil:
     """Cholesky factorisation in place; false if A is not positive definite."""
     cdef blas_int n_ = n, lda_ = lda, info = 0

@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, sqrt
 
 from fastlr._core.arrays cimport data_of
-from fastlr._core.blas cimport potrf
+from fastlr._core.blas cimport potrf, syrk, trsm
 from fastlr._core.double_double cimport (
     dd_accumulate,
     dd_clear,
@@ -33,6 +33,7 @@ cdef enum:
 LAPACK_FROM = 48  # below it, the library's lock and call cost more than the work
 cdef Py_ssize_t lapack_from = LAPACK_FROM
 
+cdef double FLOPS_PER_STEP = 1e10
 cdef double EPSILON = 2.0**-52
 cdef double MAX_PLAIN_CONDITION = 1e8
 cdef double ESTIMATE_MARGIN = 1e3  # inverse iteration can only underestimate
@@ -43,7 +44,22 @@ cdef Py_ssize_t factor_space(Py_ssize_t n) noexcept nogil:
     return 2 * n * n + 8 * n
 
 
-cdef bint plain_cholesky(const Factor* factor) noexcept nogil:
+cdef int lapack_cholesky(Py_ssize_t n, double* lower) except -1 nogil:
+    """In steps that are short enough for Ctrl-C."""
+    cdef Py_ssize_t step = max(128, <Py_ssize_t>(FLOPS_PER_STEP / n / n)), left = n
+    while left > step:
+        if not potrf(b"U", step, lower, n):
+            return False
+        left -= step
+        trsm(b"L", b"U", b"T", step, left, lower, n, lower + step * n, n)
+        syrk(b"U", b"T", left, step, -1, lower + step * n, n, 1, lower + step * (n + 1), n)
+        lower += step * (n + 1)
+        with gil:
+            PyErr_CheckSignals()
+    return potrf(b"U", left, lower, n)
+
+
+cdef int plain_cholesky(const Factor* factor) except -1 nogil:
     """In place, in the lower triangle."""
     cdef Py_ssize_t i, j, n = factor.n
     cdef double* lower = factor.lower.hi
@@ -51,7 +67,7 @@ cdef bint plain_cholesky(const Factor* factor) noexcept nogil:
     cdef double* row
     cdef double pivot
     if n >= lapack_from:
-        return potrf(b"U", n, lower, n)
+        return lapack_cholesky(n, lower)
     for i in range(n):
         row = lower + i * n
         for j in range(i):
@@ -99,7 +115,7 @@ cdef double estimate_inverse_norm(const Factor* factor) noexcept nogil:
     return max(by_pivots, sqrt(after / before)) if after < INFINITY else INFINITY
 
 
-cdef bint factor_plainly(Factor* factor) noexcept nogil:
+cdef int factor_plainly(Factor* factor) except -1 nogil:
     """Returns whether the float64 factor will do. Columns that are exactly zero are set aside."""
     cdef Py_ssize_t i, j, n = factor.n
     cdef double* squares = factor.work
