@@ -168,7 +168,7 @@ class RidgeCV(_ChosenAlpha):
     >>> import fastlr
     >>> model = fastlr.RidgeCV([0.1, 1.0, 10.0]).fit([[0], [1], [2], [3]], [0, 2, 1, 3])
     >>> model.alpha_, model.cv_errors_.round(2)
-    (0.1, array([1.34, 1.51, 2.  ]))
+    (0.1, array([1.36, 1.58, 2.05]))
     """
 
     def __init__(
