@@ -31,6 +31,5 @@ class Solution(NamedTuple):
     inverse_norm: float = float("inf")
     condition: float = float("inf")
     repeats_intercept: bool = False  # whether the dependency involves the intercept
-    # The trace of the hat matrix, from a route that keeps no moments to find it from: a float, or
-    # a `storable` dataclass that returns one when it is called, which happens on the first read.
-    effective_dof: Any = None
+    # The trace of the hat matrix, from a route that keeps no moments to find it from.
+    effective_dof: float | None = None

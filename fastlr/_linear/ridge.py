@@ -33,9 +33,7 @@ class Penalised(ClosedForm):
         return Objective(fit_intercept, alpha, R, prior, terms.penalize_intercept)
 
     def _add_results(self, fitted: dict[str, Any], solution: Solution) -> None:
-        if callable(solution.effective_dof):
-            fitted["_dof_source_"] = solution.effective_dof
-        elif solution.effective_dof is not None:
+        if solution.effective_dof is not None:
             fitted["effective_dof_"] = float(solution.effective_dof)
 
     if not TYPE_CHECKING:  # or a type checker would accept any attribute
@@ -46,9 +44,7 @@ class Penalised(ClosedForm):
             self._require_fitted()
             with lock_of(self):
                 self.coef_  # noqa: B018  (a solve that was put off gives its warning at any read)
-                source = self.__dict__.get("_dof_source_")
-                found = source() if source else effective_dof(self._moments_, self._objective_)
-                self.__dict__[name] = float(found)
+                self.__dict__[name] = effective_dof(self._moments_, self._objective_)
                 return self.__dict__[name]
 
 
