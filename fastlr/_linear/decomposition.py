@@ -2,11 +2,9 @@
 
 import functools
 import math
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +14,10 @@ from fastlr._linear.extended import Extended, Triangulation
 from fastlr._linear.moments import Moments
 from fastlr._linear.pencil import Pencil, cleaned_product
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.singular import RightSingular
+from fastlr._linear.singular import RightSingular, patiently
 from fastlr._linear.spectrum import Spectrum
 from fastlr._threads import serial_blas
 from fastlr._types import Array
-
-Result = TypeVar("Result")
 
 _MAX_PLAIN_CONDITION = 1e4
 # Float64 finds a root to a rounding of the largest. The smallest may be this share of it: the
@@ -29,7 +25,6 @@ _MAX_PLAIN_CONDITION = 1e4
 _LEAST_ROOT, _LEAST_ROOT_IF_LARGE, _SMALL = 1e-5, 1e-7, 128
 _NULL_BELOW = 1e-12  # of the largest root, provided that R is evenly scaled
 _EVEN = 1e4
-_SLOW_FROM = 200  # columns, from which LAPACK could keep Ctrl-C waiting
 
 
 @dataclass(eq=False)
@@ -93,7 +88,7 @@ def decompose(
             and moments.exponents is None
             and not objective.penalize_intercept
         ):
-            plain = _patiently(
+            plain = patiently(
                 moments.n_features, lambda: _plainly(moments, objective, least, for_rows)
             )
             if plain is not None:
@@ -160,7 +155,7 @@ def _plainly(
         roots, values = np.r_[0.0, roots], np.insert(values, 0, 0.0, axis=1)
     fitted, wanted, gaps = np.split(values, 3)
     rss = least.rss if moments.n_rows > len(roots) else np.zeros_like(least.rss)
-    find_slopes = functools.cache(lambda: _patiently(p, lambda: singular.vectors() @ inverse.T))
+    find_slopes = functools.cache(lambda: patiently(p, lambda: singular.vectors() @ inverse.T))
     return _Plain(moments, objective, roots, fitted, wanted, gaps, rss, least, find_slopes)
 
 
@@ -190,7 +185,7 @@ class Careful(Decomposition):
         triangle, rank = second.upper(), second.rank
         turn, roots, recover = np.eye(r), np.zeros(r), np.zeros((0, 0))
         if rank:
-            left, values, right = _patiently(r, lambda: _svd(triangle.hi[:, free:].copy()))
+            left, values, right = patiently(r, lambda: _svd(triangle.hi[:, free:].copy()))
             with np.errstate(all="ignore"):
                 turn[free:, free:], recover = right, left / values
                 roots[free : free + rank] = np.minimum(np.ldexp(values, pencil.shift), 1e300)
@@ -263,19 +258,3 @@ def _svd(triangle: Array) -> tuple[Array, Array, Array]:
         if values[-1] > _LEAST_ROOT * values[0]:
             return left, values, right
     return spectral.graded_svd(triangle)
-
-
-def _patiently(size: int, call: Callable[[], Result]) -> Result:
-    """Wait for LAPACK on another thread, so that Ctrl-C need not; it then finishes unheeded."""
-    if size < _SLOW_FROM:
-        return call()
-    outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="fastlr", daemon=True).start()
-    return outcome.result()

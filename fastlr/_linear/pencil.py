@@ -5,6 +5,8 @@ directions that the larger leaves open. So the null space of X is taken out firs
 is solved as one stacked least-squares problem.
 """
 
+import functools
+import itertools
 import math
 
 import numpy as np
@@ -16,6 +18,7 @@ from fastlr._input.sparse import is_sparse
 from fastlr._linear.extended import Extended, Triangulation
 from fastlr._linear.moments import Moments
 from fastlr._linear.problem import Objective, Solution
+from fastlr._linear.singular import patiently
 from fastlr._memory import require_memory
 from fastlr._types import Array
 
@@ -23,6 +26,8 @@ _ABSENT = -(1 << 20)  # the exponent of zero
 _HEADROOM = 400  # right-hand sides are kept below this power of two
 _ARITHMETIC_NOISE = 1e-12
 _MOST_NOISE = 1e-4
+# Shares of its size at which an entry of R has cancelled: by our rounding, or by the caller's.
+_CANCELLED = (2.0**-84, 2.0**-68, 2.0**-48, 2.0**-42, 2.0**-36)
 _OUT_OF_RANGE = (
     "A coefficient is outside the range of float64, because X, y and the prior differ too much "
     "in magnitude. Change the units of one of them."
@@ -50,16 +55,14 @@ class Pencil:
         self.basis = Extended.of(np.eye(lead + p)[self.kept])
         self.base = Extended.of(np.zeros((k, lead + p)))
         self.shared = null[:0]  # the directions that neither X nor R sees
-        whole = Extended.of(self._penalty_in_units())
-        if null.shape[0] and objective.R is not None:
-            # Rows of R that repeat others must go before the elimination hides that they do.
-            whole = Triangulation(whole, whole[:0], self.units).upper().T
+        given = self._penalty_in_units()
+        whole = _independent_rows(given, self.units)
         self.penalty = whole[self.kept]
         self.pulls = Extended.of(self._prior_in_units()) @ whole
         if null.shape[0] and objective.penalize_intercept:
             self._carry_constant(null, whole)
         if null.shape[0]:
-            self._eliminate(null, whole)
+            self._eliminate(null, whole, given)
 
     def solve(self) -> Solution:
         columns, exponents, priorities = self._stacked()
@@ -181,12 +184,11 @@ class Pencil:
             raise ValueError(_OUT_OF_RANGE)
         return np.asarray(prior)
 
-    def _eliminate(self, null: Extended, whole: Extended) -> None:
+    def _eliminate(self, null: Extended, whole: Extended, given: Array) -> None:
         """Let the penalty, and failing that the smallest norm, decide what X leaves open."""
-        seen = cleaned_product(null, whole)
         if self.objective.R is not None:
-            decided = self._split(null, seen, whole.hi)
-            null, seen = null[decided], seen[decided]
+            null = null[self._split(null, given)]
+        seen = cleaned_product(null, whole)
         count, scale = self.basis.shape[0], -_peaks(seen.hi)[:, None]
         reduction = Triangulation(seen.ldexp(scale), Extended.joined([self.penalty, self.pulls]))
         moves = reduction.fits() @ null.ldexp(scale)
@@ -200,10 +202,14 @@ class Pencil:
             both = both - Triangulation(shared, slopes).fits() @ self.shared
             self.basis, self.base = both[:count], both[count:]
 
-    def _split(self, null: Extended, seen: Extended, whole: Array) -> Array:
-        """Set `shared`, and return the null vectors of X that span the rest."""
+    def _split(self, null: Extended, given: Array) -> Array:
+        """Set `shared`, and return the null vectors of X that span the rest.
+
+        Only in Rᵀ as it was given is a small row sure to be real, and not left by rounding.
+        """
+        seen = cleaned_product(null, Extended.of(given))
         rows = seen.hi.any(axis=0)
-        sizes = np.abs(null.hi) @ np.abs(whole[:, rows])
+        sizes = np.abs(null.hi) @ np.abs(given[:, rows])
         # Rank does not depend on the scale of a row of R, nor on that of a null vector.
         by_row = -_peaks(sizes.T)
         by_vector = -_peaks(np.ldexp(sizes, by_row)).clip(-1000)[:, None]
@@ -232,6 +238,38 @@ def _dense_penalty(objective: Objective, n_features: int) -> Array:
     whole = np.zeros((n_features + objective.fit_intercept, len(R)))
     whole[len(whole) - R.shape[1] :] = R.T
     return whole
+
+
+def _independent_rows(given: Array, priorities: Array) -> Extended:
+    """Rᵀ with the same RᵀR, to rounding, and no row that repeats others.
+
+    Such rows would cancel to rounding later on, and a large alpha would make a penalty of that.
+    """
+    whole, present = Extended.of(given), given != 0
+    if len(np.unique(present.argmax(axis=0))) == given.shape[1]:
+        return whole  # in echelon form, as differences are
+    rank = _rank(given)
+    if rank == given.shape[1]:
+        return whole
+    strictest = Triangulation(whole, whole[:0], priorities, _CANCELLED[0])
+    looser = (Triangulation(whole, whole[:0], priorities, share) for share in _CANCELLED[1:])
+    reduced = (each for each in itertools.chain([strictest], looser) if each.rank <= rank)
+    return next(reduced, strictest).upper().T
+
+
+def _rank(matrix: Array) -> int:
+    """To float64's rounding, whether it is the rows or the columns that differ in scale."""
+    from scipy.linalg import svdvals
+
+    matrix, rank = matrix[matrix.any(axis=1)], 0
+    for rows in (matrix, matrix.T):
+        if rank < min(matrix.shape):
+            columns = np.ldexp(rows, -_peaks(rows)[:, None]).T
+            even = np.ldexp(columns, -_peaks(columns)[:, None])
+            values = patiently(min(even.shape), functools.partial(svdvals, even))
+            noise = 4 * math.sqrt(max(even.shape)) * np.finfo(float).eps * values[0]
+            rank = max(rank, int((values > noise).sum()))
+    return rank
 
 
 def _full_prior(objective: Objective, moments: Moments) -> Array:
