@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from fastlr._config import config
 from fastlr._threads import serial_blas
 
 _FAN_IN = 8
+_SHUFFLE = re.compile(r"(?:(?:disk|p2p|task|simple)shuffle|hashjoinp2p)\b.*?([0-9a-f]{32})")
 _COLLECTIONS = (
     ("dask.array", "Array"),
     ("dask.dataframe", "DataFrame"),
@@ -47,6 +49,25 @@ def row_shape(name: str, value: Any) -> tuple[int, ...]:
     return shape
 
 
+def check_two_dimensional(X: Any) -> None:
+    """The checks in memory see only a stand-in for X, whose shape would mislead."""
+    if X.ndim != 2:
+        advice = "" if X.ndim != 1 else " For one feature, pass X[:, None] or X.to_frame()."
+        raise ValueError(f"X must be 2-D, got a {X.ndim}-D Dask {type(X).__name__}.{advice}")
+
+
+def _shuffles(graph: Any) -> set[str]:
+    """The tokens of the steps that reorder the rows of a frame, as far as their names show."""
+    names = {
+        key[0]
+        for layer in graph.layers.values()
+        if layer.is_materialized()  # as those from a frame are
+        for key in layer
+        if isinstance(key, tuple) and isinstance(key[0], str)
+    }
+    return {found[1] for name in names if (found := _SHUFFLE.search(name))}
+
+
 class Graph:
     """Tasks of our own, on top of those of the collections that they read."""
 
@@ -63,10 +84,16 @@ class Graph:
             if collection.ndim == 2 and collection.numblocks[1] > 1:
                 collection = collection.rechunk({1: -1})
             parts = collection.to_delayed(optimize_graph=False).ravel().tolist()
+            self.inputs.append(parts[0])  # which carries the graph of them all
         else:
             parts = collection.to_delayed(optimize_graph=False)
-        self.inputs.append(parts[0])  # which carries the graph of them all
+            self.inputs.append(_with_keyed_aliases(parts[0]))
         return [part.key for part in parts]
+
+    def shuffles_apart(self) -> bool:
+        """Whether two of the collections that it reads each have a shuffle of their own."""
+        found = [each for part in self.inputs if (each := _shuffles(part.dask))]
+        return any(each != found[0] for each in found)
 
     def constant(self, value: Any) -> Any:
         """The key of a value that is sent along with the graph."""
@@ -107,6 +134,19 @@ def in_partition(number: int) -> Iterator[None]:
         place = f"In partition {number}, counting rows from its start"
         error.args = (f"{place}: {error}",)
         raise
+
+
+def _with_keyed_aliases(part: Any) -> Any:
+    """`loc` gives an alias the key of its target, and the optimiser of arrays then loses it."""
+    from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
+
+    tasks = {
+        key: type(task)(key, task.target) if type(task).__name__ == "Alias" else task
+        for key, task in part.dask.items()
+    }
+    (layer,) = part.__dask_layers__()
+    return Delayed(part.key, HighLevelGraph.from_collections(layer, tasks), layer=layer)
 
 
 def _unchanged(value: Any) -> Any:

@@ -8,7 +8,15 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fastlr._dask.graphs import Graph, in_partition, is_array, is_dask, partition_lengths, row_shape
+from fastlr._dask.graphs import (
+    Graph,
+    check_two_dimensional,
+    in_partition,
+    is_array,
+    is_dask,
+    partition_lengths,
+    row_shape,
+)
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -30,11 +38,19 @@ def lazy_on_dask(method: Method) -> Method:
 
 def no_rows_of(X: Any) -> Any:
     """An array or frame with the columns of a collection."""
+    check_two_dimensional(X)
     if is_array(X):
-        return np.empty((0, *row_shape("X", X)) if X.ndim else ())
+        return np.empty((0, *row_shape("X", X)))
     from dask.dataframe.dispatch import make_meta
 
     return make_meta(X)
+
+
+def snapshot_of(model: Any) -> Any:
+    """Of a model that has predicted: a copy that a later fit does not reach, to send to workers."""
+    snapshot = copy.copy(model)
+    vars(snapshot).pop("_moments_", None)  # O(p²), and no prediction reads them
+    return snapshot
 
 
 def _map_partitions(model: Any, name: str, X: Any, args: Any, kwargs: Any) -> Any:
@@ -43,7 +59,7 @@ def _map_partitions(model: Any, name: str, X: Any, args: Any, kwargs: Any) -> An
     # This raises and warns here and now, solves a fit that was put off, and shows the shapes.
     samples = getattr(model, name)(no_rows_of(X), *args, **kwargs)
     graph = Graph(name)
-    snapshot = graph.constant(copy.copy(model))  # which a later fit does not reach
+    snapshot = graph.constant(snapshot_of(model))
     results = [
         graph.add(
             functools.partial(_on_partition, number, name, args, kwargs, samples), snapshot, key

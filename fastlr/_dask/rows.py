@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr._dask.graphs import Graph, in_partition, is_dask, partition_lengths, row_shape
+from fastlr._dask.graphs import (
+    Graph,
+    check_two_dimensional,
+    in_partition,
+    is_array,
+    is_dask,
+    partition_lengths,
+    row_shape,
+)
 from fastlr._input.data import (
     Schema,
     TrainingData,
@@ -19,6 +27,7 @@ from fastlr._input.data import (
     read_table,
 )
 from fastlr._linear.moments import Moments
+from fastlr.exceptions import _warn
 
 # Gives the moments of one partition. It runs on a worker, so it must be picklable.
 Summarise = Callable[[TrainingData], Moments]
@@ -44,6 +53,7 @@ class DaskRows:
     ) -> None:
         self.consumer = object.__new__(type(estimator))  # lends its name to messages
         self.fitted = fitted
+        check_two_dimensional(X)
         if y is None:
             raise ValueError(
                 f"{type(estimator).__name__} requires y to be passed, but the target y is None."
@@ -82,6 +92,14 @@ class DaskRows:
         """The same, with None for a schema without rows and for moments without weight."""
         graph = Graph("moments")
         keys = {name: graph.partitions(v) for name, v in self.arguments.items() if is_dask(v)}
+        # Frames need no warning: their indexes are compared.
+        if any(map(is_array, self.arguments.values())) and graph.shuffles_apart():
+            _warn(
+                "X, y or sample_weight each repeat a shuffle, merge or sort of a Dask frame, so "
+                "their rows may come in different orders and be paired wrongly. Pass the frame's "
+                "columns themselves, not arrays made from them, or persist the frame first.",
+                UserWarning,
+            )
         lengths = {name: partition_lengths(value) for name, value in self.arguments.items()}
         unknown = [name for name, each in lengths.items() if any(map(math.isnan, each))]
         # Columns of one frame have the same partitions, whose lengths would cost a pass to learn.
@@ -134,8 +152,7 @@ def _reduce_partition(
     X, y, weights = (*blocks, uniform_weight)[:3]
     with in_partition(number):
         data = check_training_data(X, y, weights, consumer, scan=False, fitted=fitted)
-        absent = data.weights is not None and not data.weights.any()
-        return _Reduced(None if absent else summarise(data), data.schema)
+        return _Reduced(None if data.has_no_weight else summarise(data), data.schema)
 
 
 def _merge(consumer: Any, parts: list[_Reduced]) -> _Reduced:

@@ -1,13 +1,12 @@
 """R² on Dask collections, from the moments of the residuals and the targets."""
 
-import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastlr._dask.predict import no_rows_of
+from fastlr._dask.predict import no_rows_of, snapshot_of
 from fastlr._dask.rows import DaskRows
 from fastlr._input.data import TrainingData
 from fastlr._linear.gather import gather_chunk
@@ -20,7 +19,7 @@ def score_partitions(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     rows = DaskRows(X, y, sample_weight, model, model._schema_)
     if rows.n_targets != k:
         raise ValueError(f"y has {rows.n_targets} target(s), but the model predicts {k}.")
-    _, moments = rows.reduce(partial(_residual_moments, copy.copy(model)))
+    _, moments = rows.reduce(partial(_residual_moments, snapshot_of(model)))
     if moments.n_rows < 2:
         return float("nan")
     squares, units = moments.squares, moments.units[1:]

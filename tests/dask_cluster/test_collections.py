@@ -1,5 +1,6 @@
 """Dask arrays and frames, on the scheduler that needs no cluster."""
 
+import pickle
 import subprocess
 import sys
 
@@ -153,8 +154,8 @@ def spoilt(values, value):
         ((array(X, 100), Y[1:]), "X has 300 rows, but y has 299"),
         ((frame(X, 100), frame(Y[1:], 100)), "X has 300 rows, but y has 299"),
         ((frame(X[:0], -1), Y[:0]), "X has no rows"),
-        ((array(Y, 100), Y), "X must be 2-D"),
-        ((frame(Y, 100), Y), "X must be 2-D"),
+        ((array(Y, 100), Y), "X must be 2-D, got a 1-D Dask Array"),
+        ((frame(Y, 100), Y), "X must be 2-D, got a 1-D Dask Series"),
         ((array(X, 100), None), "requires y"),
         ((array(X, 100), 1.0), "y must have shape"),
         ((array(X, 100), Y, array(X, 100)), "sample_weight must be 1-D"),
@@ -217,6 +218,45 @@ def test_predictions_join_their_frame_and_array():
     residuals = array(Y, 70) - model.predict(da.from_array(X, (70, 2)))
     assert_array_equal(residuals.chunks, array(Y, 70).chunks)
     assert_allclose(residuals.compute(), Y - model.predict(X), atol=1e-13)
+
+
+def test_predict_on_a_range_of_labels():
+    model = Ridge().fit(X, Y)
+    lazy = model.predict(dd.from_pandas(FRAME, 6).loc[30:199][FEATURES])
+    assert_allclose(lazy.compute(), model.predict(X[30:200]), atol=1e-13)
+
+
+def test_predict_sends_no_moments():
+    rows = np.random.default_rng(0).standard_normal((400, 200))
+    model = Ridge().partial_fit(rows, rows[:, 0])
+    lazy = model.predict(da.ones((10, 200)))
+    assert len(pickle.dumps(dict(lazy.dask))) < 20_000
+    assert_allclose(lazy.compute(), model.predict(np.ones((10, 200))))
+    model.partial_fit(rows, rows[:, 0])  # the model itself still has them
+
+
+@pytest.mark.parametrize(
+    "reorder",
+    [
+        lambda table: table.shuffle("k"),
+        lambda table: table.shuffle("k", shuffle_method="tasks"),
+        lambda table: table.sort_values("k"),
+        lambda table: table.merge(dd.from_pandas(pd.DataFrame({"k": range(7)}), 3), on="k"),
+    ],
+    ids=["shuffle", "by tasks", "sort", "merge"],
+)
+def test_arrays_that_each_repeat_a_shuffle_warn(reorder):
+    table = reorder(dd.from_pandas(FRAME.assign(k=np.arange(300) % 7), 4))
+    for features in (table[FEATURES].values, table[FEATURES]):
+        with pytest.warns(UserWarning, match="each repeat a shuffle"):
+            Ridge().fit(features, table.y.values)
+    both, kept = table[[*FEATURES, "y"]].values, table.persist()
+    for safe in (
+        (table[FEATURES], table.y),
+        (both[:, :-1], both[:, -1]),
+        (kept[FEATURES].values, kept.y.values),
+    ):
+        assert_allclose(Ridge().fit(*safe).coef_, Ridge().fit(X, Y).coef_, rtol=1e-11)
 
 
 def test_predict_fails_early_where_it_can():
