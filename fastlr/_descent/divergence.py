@@ -70,6 +70,9 @@ class Watch:
         else:
             factor = _USELESS if is_last else _HOPELESS if self.plan.decay == 0 else math.inf
             diverged = loss > factor * self.yardstick and loss > self.starting_loss
+            # No batch overshoots at the rate that the error would advise, so a high loss is then
+            # not growth: on sorted rows, for one, the descent just follows the latest.
+            diverged = diverged and (self.plan.learning_rate or 0) > self._stable_rate
         if diverged or not math.isfinite(loss):
             raise self._error(epoch)
 
@@ -98,17 +101,18 @@ class Watch:
     def _error(self, epoch: int) -> Exception:
         self.problem.data.check_values()  # NaN in the data looks the same
         advice = 'learning_rate="auto", which needs no tuning'
-        if rate := self._stable_rate():
+        if rate := self._stable_rate:
             advice = f"learning_rate={rate:.2g} or less, which is stable on these rows, or {advice}"
         return DivergenceError(
             f"Gradient descent diverged in epoch {self.plan.history.epochs + max(epoch, 1)} with "
             f"learning_rate={self.plan.learning_rate:g}. Use {advice}."
         )
 
+    @cached_property
     def _stable_rate(self) -> float:
-        """The inverse of a bound on the curvature of every possible batch."""
+        """The inverse of a bound on the curvature of every possible batch, as it is printed."""
         rows, size = self.objective.rows, self.plan.batch_size
         smallest = rows.count % size or size
         norms = np.partition(rows.of_present(rows.squared_norms()), -smallest)[-smallest:]
         curvature = norms.mean() + self.objective.penalty.curvature_bound()
-        return float(1 / curvature) if 0 < curvature < math.inf else 0.0
+        return float(f"{1 / curvature:.2g}") if 0 < curvature < math.inf else 0.0

@@ -225,3 +225,13 @@ def test_no_read_beyond_the_end_of_x(simd, p):
         for batch_size in (1, 5, None):
             assert_follows_definition(X, y, None, batch_size)
             assert GradientDescent(batch_size=batch_size, random_state=0).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_a_stable_rate_on_sorted_rows_is_not_divergence(batch_size):
+    X, y = np.vstack([np.full((400, 1), 10.0), np.ones((2000, 1))]), np.arange(2400) >= 400
+    model = GradientDescent(
+        batch_size=batch_size, learning_rate=0.01, fit_intercept=False, shuffle=False, tol=None
+    )
+    model.set_params(max_iter=1).fit(X, y)
+    assert_allclose(model.coef_, 1 - 0.99 ** (2000 // batch_size), rtol=1e-12)
