@@ -25,15 +25,6 @@ class Grouping(NamedTuple):
         span = slice(self.bounds[group], self.bounds[group + 1])
         return span if self.order is None else self.order[span]
 
-    def codes(self) -> Array:
-        """The group of each row. An absent row with no label counts in the first."""
-        ordered = np.repeat(np.arange(len(self.labels)), np.diff(self.bounds))
-        if self.order is None:
-            return ordered
-        codes = np.zeros(len(self.order), np.intp)
-        codes[self.order[: len(ordered)]] = ordered
-        return codes
-
 
 class _Coded(NamedTuple):
     """Row i has the label `values[codes[i]]`. None stands for a missing one."""

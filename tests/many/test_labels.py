@@ -84,8 +84,9 @@ def test_many_distinct_labels(dtype):
     labels = np.random.default_rng(0).integers(0, 9000, 20_000).astype(dtype)
     data = read_data("test", np.zeros((len(labels), 1)), np.zeros(len(labels)), None)
     grouping = read_groups(labels, data, None)
-    values, codes = np.unique(labels, return_inverse=True)
-    assert (grouping.labels == values).all() and (grouping.codes() == codes).all()
+    values, counts = np.unique(labels, return_counts=True)
+    assert (grouping.labels == values).all() and (np.diff(grouping.bounds) == counts).all()
+    assert (grouping.order == np.argsort(labels, kind="stable")).all()
 
 
 def test_one_label_out_of_order_is_noticed():
