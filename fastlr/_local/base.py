@@ -11,6 +11,7 @@ import numpy as np
 
 from fastlr._base import Regressor
 from fastlr._dask.predict import lazy_on_dask
+from fastlr._input.arrays import describe_place
 from fastlr._input.data import Query, Schema, TrainingData
 from fastlr._input.folds import check_folds
 from fastlr._input.parameters import InvalidKindError, check_choice, check_flag, check_number
@@ -37,6 +38,20 @@ def check_width(name: str, value: Any) -> float | None:
     if value != "cv":
         raise InvalidKindError(f"{name} must be a positive number or 'cv', got {value!r}.")
     return None
+
+
+def check_resolution(data: TrainingData, model: Model, bandwidth: float | None = None) -> None:
+    """Raise if one value, such as a marker of 1e300, would make the other rows look alike."""
+    X, units = model.fit.X, model.units
+    if units.resolves(X, bandwidth):
+        return
+    row, column = divmod(int(np.abs(units.points(X)).argmax()), X.shape[1])
+    given_row = row if data.weights is None else int(np.flatnonzero(data.weights)[row])
+    raise ValueError(
+        f"{describe_place('X', (given_row, column), data.schema.labels)} is {X[row, column]:g}, "
+        "over 1e220 times the usual distance between rows, and float64 cannot hold the squares "
+        "of both. If it marks a missing value, give the row a sample_weight of zero."
+    )
 
 
 class LocalEstimator(Regressor):
@@ -146,7 +161,8 @@ class LocalEstimator(Regressor):
         """
         query = self._check_query(X)
         model = self._model_
-        weighted = model.fit.weights is not None
+        # Weights of 0 and 1 only leave rows out, as for LinearRegression.
+        weighted = model.fit.weights is not None and bool((model.fit.weights != 1).any())
         interval = check_interval(kind, level, sample_weight, query, weighted_fit=weighted)
         answer = self._predict(model, query, True)
         assert answer.std_errors is not None

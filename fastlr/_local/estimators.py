@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastlr._input.data import check_training_data
 from fastlr._input.parameters import check_choice, check_integer
-from fastlr._local.base import LocalEstimator, check_width
+from fastlr._local.base import LocalEstimator, check_resolution, check_width
 from fastlr._local.job import KERNELS, Rows
 from fastlr._local.smoother import Smoother
 from fastlr._progress import progress
@@ -104,6 +104,7 @@ class LocalRegression(LocalEstimator):
         given = None if self.bandwidths is None else check_candidates("bandwidths", self.bandwidths)
         data = check_training_data(X, y, sample_weight, self)
         model = self._read_rows(data, kernel, in_units_of_x=bandwidth is not None)
+        check_resolution(data, model, bandwidth)
 
         def smoother_for(rows: Rows, candidate: float) -> Smoother:
             return Smoother(rows, kernel, radius=model.units.radius(candidate))
@@ -208,6 +209,8 @@ class Loess(LocalEstimator):
         given = None if self.spans is None else check_candidates("spans", self.spans)
         data = check_training_data(X, y, sample_weight, self)
         model = self._read_rows(data, "tricube", in_units_of_x=False)
+        if data.schema.n_features > 1 or self.exact:  # on a line, a span squares no distance
+            check_resolution(data, model)
 
         def smoother_for(rows: Rows, candidate: float) -> Smoother:
             return Smoother(rows, "tricube", span=candidate).made_robust(iterations)

@@ -13,6 +13,7 @@ from fastlr._types import Array
 _LARGEST_X = 300  # as a power of two: it leaves more room for small gaps than for far queries
 _FARTHEST_QUERY = 2.0**500
 _RADII = (2.0**-500, 2.0**1000)
+_LEAST_DISTANCE = 2.0**-450  # leaves room for near neighbours, whose squares must not underflow
 _LIGHTEST = 2.0**-900  # relative to the heaviest row
 
 
@@ -68,6 +69,16 @@ class Units:
         x = times_power_of_two(X, self._x_exponents)
         return np.clip(x, -_FARTHEST_QUERY, _FARTHEST_QUERY, out=x)
 
+    def resolves(self, X: Array, bandwidth: float | None) -> bool:
+        """Whether the bandwidth, or else most distances between distinct rows, can be squared."""
+        if bandwidth is not None and self.radius(bandwidth) >= _LEAST_DISTANCE:
+            return True
+        sample = X[:: 1 + len(X) // 64]
+        points = self.points(sample)
+        resolved = (np.abs(points[1:] - points[:-1]) >= _LEAST_DISTANCE).any(axis=1)
+        distinct = (sample[1:] != sample[:-1]).any(axis=1)
+        return bool(2 * np.count_nonzero(resolved) >= np.count_nonzero(distinct))
+
     def targets(self, y: Array) -> Array:
         centred = times_power_of_two(y, -self.y_exponent)
         centred -= self._y_centre
@@ -84,7 +95,7 @@ class Units:
 
     def bandwidths(self, radii: Array) -> Array:
         found = times_power_of_two(radii / self._distance_fraction, -self._distance_exponent)
-        return np.clip(found, 1e-307, 1e308)
+        return np.clip(found, 5e-324, 1e308)
 
     def predictions(self, values: Array) -> Array:
         return times_power_of_two(values + self._y_centre, self.y_exponent)

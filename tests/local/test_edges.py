@@ -197,3 +197,38 @@ def test_the_slope_along_a_dummy_rests_on_the_other_group(bandwidth):
 def test_a_denormal_weight_still_determines_a_slope(exact):
     model = fastlr.LocalRegression(1.0, exact=exact).fit([[0.0], [39.0]], [0, 78], [1e9, 1e-9])
     assert_allclose(model.predict([[0.5]]), [1.0], rtol=1e-12)
+
+
+@pytest.mark.parametrize("model", [fastlr.LocalRegression(0.3), fastlr.Loess()])
+def test_leaving_rows_out_is_not_weighting(model):
+    X, y, _ = sample(60, 1)
+    expected = model.fit(X[:40], y[:40]).predict_interval(X)
+    assert_array_equal(model.fit(X, y, np.arange(60) < 40).predict_interval(X), expected)
+    with pytest.raises(ValueError, match="needs the sample_weight"):
+        model.fit(X, y, np.full(60, 2)).predict_interval(X)
+
+
+@each_window
+@each_path
+def test_a_huge_marker_changes_nothing_or_is_named(window, p, exact):
+    X, y, w = sample(200, p)
+    w[3] = 0
+    model = estimator(window, exact=exact)
+
+    def predict_beside(marker):
+        X[7, 0] = marker
+        return model.fit(X, y, w).predict(X[20:40])
+
+    expected = predict_beside(1e20)
+    assert_allclose(predict_beside(1e220), expected, atol=1e-11)
+    if "span" in window and p == 1 and not exact:
+        assert_allclose(predict_beside(1e308), expected, atol=1e-11)
+    else:
+        with pytest.raises(ValueError, match=r"X at row 7, column 0 is -1e\+300"):
+            predict_beside(-1e300)
+
+
+def test_a_bandwidth_is_found_in_the_smallest_units():
+    X, y, _ = sample(200, 1)
+    expected = fastlr.LocalRegression().fit(X, y).bandwidth_ * 1e-308
+    assert_allclose(fastlr.LocalRegression().fit(X * 1e-308, y).bandwidth_, expected, rtol=1e-3)
