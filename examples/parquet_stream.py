@@ -26,8 +26,7 @@ def fit_parquet(path: Path, target: str) -> fastlr.LinearRegression:
         features = [name for name in file.schema_arrow.names if name != target]
         for batch in file.iter_batches(BATCH_ROWS):
             complete = batch.drop_null()
-            if complete.num_rows:
-                model.partial_fit(complete.select(features), complete[target])
+            model.partial_fit(complete.select(features), complete[target])
             bar.update(batch.num_rows)
     return model
 

@@ -31,7 +31,8 @@ def storable(tag: str) -> Callable[[Class], Class]:
 
 
 def dump(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "attributes": _encode(attributes)}
+    # A copy, since another thread may cache a result meanwhile.
+    return {"format_version": FORMAT_VERSION, "attributes": _encode(attributes.copy())}
 
 
 def load(state: dict[str, Any]) -> dict[str, Any]:

@@ -125,7 +125,7 @@ class Mergeable(ClosedForm):
         Parameters
         ----------
         X, y, sample_weight
-            As for `fit`. A chunk may have a single row, or weights that are all zero.
+            As for `fit`. A chunk with no rows, or whose weights are all zero, is skipped.
 
         Returns
         -------
@@ -141,6 +141,8 @@ class Mergeable(ClosedForm):
             if schema is None or moments is None:
                 return self
             return self._extend(schema, rows.flat_target, objective, moments)
+        if getattr(X, "shape", (1,))[:1] == (0,) and np.shape(y)[:1] == (0,):
+            return self
         data = check_training_data(X, y, sample_weight, self, scan=False, fitted=known)
         objective = self._objective(data.schema.n_features, data.y.size // data.n_rows)
         if data.has_no_weight:

@@ -235,4 +235,4 @@ class LinearRegression(Mergeable):
         return TrainingRows(analysis, data)
 
     def __getstate__(self) -> dict[str, Any]:
-        return _pickling.dump({k: v for k, v in self.__dict__.items() if k != _CACHE})
+        return _pickling.dump({k: v for k, v in self.__dict__.copy().items() if k != _CACHE})

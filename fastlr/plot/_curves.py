@@ -49,9 +49,9 @@ def cv_curve(model: Any, *, ax: Any = None) -> Any:
 
     ax = axes_or_new(ax)
     ax.plot(tried, errors, ".-", color=DATA, markersize=5)
-    ax.axvline(chosen, color=MODEL, linewidth=0.8, linestyle="--")
+    ax.axvline(chosen, color=MODEL, linewidth=0.8, linestyle="--", label=f"chosen: {chosen:.4g}")
     at = int(np.argmin(np.abs(tried - chosen)))
-    ax.plot(chosen, errors[at], "o", color=MODEL, label=f"chosen: {chosen:.4g}")
+    ax.plot(chosen, errors[at], "o", color=MODEL)
     positive = tried[tried > 0]
     if _is_wide(tried):
         ax.set_xscale("log")

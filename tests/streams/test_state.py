@@ -12,7 +12,15 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from fastlr import LinearRegression, NotFittedError, RankWarning, Ridge, Tikhonov, difference_matrix
+from fastlr import (
+    LinearRegression,
+    NotFittedError,
+    RankWarning,
+    Ridge,
+    Tikhonov,
+    _pickling,
+    difference_matrix,
+)
 from fastlr._linear import closed_form
 from fastlr._linear.continuing import same_setting
 from tests.streams.chunks import assert_same_fit, cut, each_model, rows, streamed
@@ -47,7 +55,7 @@ def solves(monkeypatch):
         ((X[:, :4], Y), "X has 4 features"),
         ((X, Y[:5]), "y has 5"),
         ((X, X[:, :2]), r"y has 2 target\(s\), but the earlier rows had 1"),
-        ((X[:0], Y[:0]), "X has no rows"),
+        ((X[:0], Y), "X has no rows"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -74,6 +82,20 @@ def test_chunks_without_weight_are_skipped():
     assert not hasattr(model, "coef_")
     model.partial_fit(X, Y).partial_fit(X, Y * np.nan, 0 * W)
     assert_same_fit(model, LinearRegression().fit(X, Y))
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_chunks_without_rows_are_skipped(form):
+    model = LinearRegression().partial_fit(form(X[:0]), Y[:0])
+    assert not hasattr(model, "coef_")
+    model.partial_fit(X, Y).partial_fit(form(X[:0]), [], W[:0])
+    assert_same_fit(model, LinearRegression().fit(X, Y))
+
+
+def test_a_result_may_be_cached_while_the_model_is_pickled(monkeypatch):
+    model, is_sparse = Ridge().fit(X, Y), _pickling.is_sparse
+    monkeypatch.setattr(_pickling, "is_sparse", lambda v: model.effective_dof_ and is_sparse(v))
+    assert_same_fit(pickle.loads(pickle.dumps(model)), model)
 
 
 def test_the_columns_of_a_frame_are_remembered():
