@@ -3,7 +3,6 @@ from typing import Any
 from fastlr._types import Array
 
 class Whitener:
-    uses_blas: bool
     def __init__(
         self,
         matrix: Array,

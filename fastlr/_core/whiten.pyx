@@ -80,7 +80,7 @@ cdef class Whitener:
     cdef const double* origin
     cdef const double* zeros
     cdef int level
-    cdef readonly bint uses_blas
+    cdef bint uses_blas
     cdef tuple borrowed
 
     def __cinit__(self, matrix, order, rank, exact_from, scale, origin, int level):

@@ -1,5 +1,6 @@
 """What the moments of a single-target fit say about its uncertainty."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from fastlr._types import Array
 
 EPSILON = 2.0**-52
 _ALWAYS_EXACT_UP_TO = 32  # columns, for which double-double costs next to nothing
+_BLAS_IS_SERIAL_UP_TO = 32  # columns, for which a limit would only cost time
 _MAX_PLAIN_CONDITION = 4e3  # a float64 factor then keeps 12 digits of the inverse
 
 
@@ -62,6 +64,11 @@ class Analysis:
     @property
     def sigma(self) -> float:
         return math.sqrt(self.rss / self.df_residual) if self.df_residual > 0 else math.nan
+
+    def blas_limit(self) -> contextlib.AbstractContextManager[None]:
+        """BLAS's own threads would compete with ours, and their number would change the digits."""
+        small = self.moments.n_features <= _BLAS_IS_SERIAL_UP_TO
+        return contextlib.nullcontext() if small else serial_blas()
 
     def in_residual_units(self, value: float) -> float:
         """A weighted residual, or σ, in the units of the data."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastlr._inference.analysis import EPSILON, Analysis
-from fastlr._inference.rows import blas_limit, block_ranges, dense_rows, make_whitener
+from fastlr._inference.rows import block_ranges, dense_rows, make_whitener
 from fastlr._input.data import Query
 from fastlr._threads import parallel_map
 from fastlr._types import Array
@@ -31,7 +31,7 @@ def fitted_errors(analysis: Analysis, query: Query) -> Array:
         squares[rows][outside] = np.nan
         return int(outside.sum())
 
-    with blas_limit(whitener):
+    with analysis.blas_limit():
         count = sum(parallel_map(read, [slice(*rows) for rows in block_ranges(n, p)]))
     if count:
         _warn(

@@ -1,6 +1,5 @@
 """The blocked pass over rows that leverage, residuals and robust errors share."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -64,10 +63,6 @@ def dense_rows(X: Any, rows: slice | Array) -> Array:
     return block if isinstance(block, np.ndarray) else np.asarray(block.toarray())
 
 
-def blas_limit(whitener: Whitener) -> contextlib.AbstractContextManager[None]:
-    return serial_blas() if whitener.uses_blas else contextlib.nullcontext()
-
-
 class Survey(NamedTuple):
     max_leverage: float
     products: Array  # Σ s sᵀ over the scores, if it was asked for
@@ -111,7 +106,7 @@ class TrainingRows:
                 with np.errstate(all="ignore"):  # bad values and leverage 1 are reported later
                     np.add(sums, part[3], out=sums)
 
-        with blas_limit(self.whitener):
+        with self.analysis.blas_limit():
             parallel_fold(lambda rows: read(*rows), self._ranges(self.data.n_rows), absorb)
         self._check_totals(*totals[:2])
         return Survey(totals[2], np.where(np.tri(len(sums), dtype=bool), sums, sums.T))

@@ -143,15 +143,17 @@ class LinearRegression(Mergeable):
                     f"call summary(X, y, cov={kind!r})."
                 )
             rows = self._training_rows(analysis, X, y, sample_weight)
-            if kind == "classical":
-                rows.survey()
-            elif kind == "cluster":
-                robust = sandwich.clustered(rows, read_groups(groups, rows.data, X))
-            elif kind == "HAC":
-                robust = sandwich.newey_west(rows, lags)
-            else:
-                robust = sandwich.heteroskedastic(rows, kind)
-        return summarise(analysis, self._schema_, level, robust)
+            with analysis.blas_limit():
+                if kind == "classical":
+                    rows.survey()
+                elif kind == "cluster":
+                    robust = sandwich.clustered(rows, read_groups(groups, rows.data, X))
+                elif kind == "HAC":
+                    robust = sandwich.newey_west(rows, lags)
+                else:
+                    robust = sandwich.heteroskedastic(rows, kind)
+        with analysis.blas_limit():
+            return summarise(analysis, self._schema_, level, robust)
 
     def predict_interval(
         self, X: Any, *, kind: str = "prediction", level: float = 0.95, sample_weight: Any = None

@@ -9,6 +9,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from threadpoolctl import threadpool_limits
 
 import fastlr
 from fastlr import LinearRegression
@@ -176,6 +177,16 @@ def test_blocks_and_threads_change_nothing(group_size, max_lag, monkeypatch):
     for name in expected:
         assert_allclose(runs[0][name], expected[name], rtol=1e-11)
         assert_array_equal(runs[0][name], runs[1][name])
+
+
+def test_the_threads_of_blas_change_nothing():
+    rng = np.random.default_rng(0)
+    X, y, runs = rng.standard_normal((600, 100)), rng.standard_normal(600), []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            model = LinearRegression().fit(X, y)
+            runs.append([model.summary(X, y, cov=cov).covariance for cov in ("classical", "HC1")])
+    assert_array_equal(*runs)
 
 
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series, pd.Categorical, pl.Series])
