@@ -17,8 +17,8 @@ INLINE void LEVEL(add_sums)(int height, const vec *sum, double *to, ptrdiff_t wi
 
 /* `height` columns at `a` times four at `b`. The shorter side is held while the other passes. */
 INLINE void LEVEL(plain_tile)(int height, ptrdiff_t rows, const double *a, const double *b,
-                              ptrdiff_t stride, double *sums, ptrdiff_t width, Stream one,
-                              Stream two) {
+                              ptrdiff_t stride, double *sums, ptrdiff_t width,
+                              Stream coming) {
     const int tall = height > 3, n_held = tall ? 4 : height, n_passing = tall ? height : 4;
     const double *hold = tall ? b : a, *pass = tall ? a : b;
     vec sum[4 * PLAIN_HEIGHT];
@@ -27,10 +27,8 @@ INLINE void LEVEL(plain_tile)(int height, ptrdiff_t rows, const double *a, const
         UNROLL for (int j = 0; j < 4; j++) sum[4 * i + j] = v_set(0);
     }
     for (const double *end = hold + rows; hold < end; hold += TILE_ROWS, pass += TILE_ROWS) {
-        PREFETCH(one.at);
-        PREFETCH(two.at);
-        one.at += one.step;
-        two.at += two.step;
+        stream_advance(&coming);
+        stream_advance(&coming);
         UNROLL for (int r = 0; r < TILE_ROWS; r += LANES) {
             vec held[4];
             UNROLL for (int h = 0; h < n_held; h++) held[h] = v_load(hold + h * stride + r);
@@ -49,14 +47,12 @@ INLINE void LEVEL(plain_tile)(int height, ptrdiff_t rows, const double *a, const
 
 /* Four columns times themselves: the lower triangle only. */
 INLINE void LEVEL(diagonal_tile)(ptrdiff_t rows, const double *a, ptrdiff_t stride, double *sums,
-                                 ptrdiff_t width, Stream one, Stream two) {
+                                 ptrdiff_t width, Stream coming) {
     vec sum[16];
     UNROLL for (int i = 0; i < 16; i++) sum[i] = v_set(0);
     for (const double *end = a + rows; a < end; a += TILE_ROWS) {
-        PREFETCH(one.at);
-        PREFETCH(two.at);
-        one.at += one.step;
-        two.at += two.step;
+        stream_advance(&coming);
+        stream_advance(&coming);
         UNROLL for (int r = 0; r < TILE_ROWS; r += LANES) {
             vec x[4];
             UNROLL for (int i = 0; i < 4; i++) {
@@ -71,25 +67,24 @@ INLINE void LEVEL(diagonal_tile)(ptrdiff_t rows, const double *a, ptrdiff_t stri
 
 KERNEL void LEVEL(plain_gram)(const PanelShape *shape, const double *panel, double *sums,
                               ptrdiff_t sums_stride, Lookahead *ahead) {
-    const ptrdiff_t rows = shape->rows, stride = shape->stride, steps = rows / TILE_ROWS;
+    const ptrdiff_t rows = shape->rows, stride = shape->stride, steps = 2 * rows / TILE_ROWS;
     const ptrdiff_t band = round_up(STREAMED_DOUBLES / stride, 12);
     const ptrdiff_t tiles =
         1 + shape->width * (2 * shape->columns - shape->width) / (8 * PLAIN_HEIGHT);
-    const ptrdiff_t even = round_up(1 + ahead->total / (2 * steps * tiles), 16);
+    const ptrdiff_t even = round_up(1 + ahead->total / (steps * tiles), 16);
     const ptrdiff_t step = even < 64 && !shape->first ? even : 64;
     for (ptrdiff_t top = shape->first; top < shape->columns; top += band) {
         const ptrdiff_t bottom = top + band < shape->columns ? top + band : shape->columns;
         for (ptrdiff_t j = 0; j < shape->width && j < bottom; j += 4) {
             const double *b = panel + j * stride;
             for (ptrdiff_t i = top > j ? top : j, height; i < bottom; i += height) {
-                const Stream one = lookahead_next(ahead, steps, step, b);
-                const Stream two = lookahead_next(ahead, steps, step, b);
+                const Stream coming = lookahead_next(ahead, steps, step, b);
                 const double *a = panel + i * stride;
                 double *to = sums + i * sums_stride + j;
                 const ptrdiff_t left = bottom - i;
                 if (i == j && (left > 3 || bottom == shape->columns)) {
                     height = 4;
-                    LEVEL(diagonal_tile)(rows, a, stride, to, sums_stride, one, two);
+                    LEVEL(diagonal_tile)(rows, a, stride, to, sums_stride, coming);
                     continue;
                 }
                 /* Two middling tiles beat a full one and a low one. */
@@ -98,7 +93,7 @@ KERNEL void LEVEL(plain_gram)(const PanelShape *shape, const double *panel, doub
                                                    : PLAIN_HEIGHT;
                 UNROLL for (int h = 1; h <= PLAIN_HEIGHT; h++)
                     if (h == height)
-                        LEVEL(plain_tile)(h, rows, a, b, stride, to, sums_stride, one, two);
+                        LEVEL(plain_tile)(h, rows, a, b, stride, to, sums_stride, coming);
             }
         }
     }
@@ -124,7 +119,7 @@ INLINE void LEVEL(add_exactly)(vdd term, dd_array to, ptrdiff_t width) {
  * exact, so a term's rounding error takes two operations to recover, not seven. */
 INLINE void LEVEL(exact_tile)(ptrdiff_t rows, dd_array a, dd_array b, ptrdiff_t stride,
                               const double *a_norms, const double *b_norms, dd_array sums,
-                              ptrdiff_t width, Stream one) {
+                              ptrdiff_t width, Stream coming) {
     enum { SUMS = 4 * EXACT_HEIGHT };
     vec bias[EXACT_HEIGHT], hi[SUMS], lo[SUMS];
     UNROLL for (int i = 0; i < EXACT_HEIGHT; i++)
@@ -134,8 +129,7 @@ INLINE void LEVEL(exact_tile)(ptrdiff_t rows, dd_array a, dd_array b, ptrdiff_t 
         lo[k] = v_set(0);
     }
     for (ptrdiff_t r = 0; r < rows; r += LANES) {
-        PREFETCH(one.at);
-        one.at += one.step;
+        stream_advance(&coming);
         UNROLL for (int k = 0; k < SUMS; k++) {
             const vdd left = vdd_load(a, k / 4 * stride + r), right = vdd_load(b, k % 4 * stride + r);
 #if HAS_FMA

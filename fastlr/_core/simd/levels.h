@@ -44,11 +44,14 @@
 #define INLINE static inline __attribute__((always_inline, unused))
 #define KERNEL static __attribute__((unused))
 #define PREFETCH(address) __builtin_prefetch(address)
+/* Into the second-level cache, which can wait for many more lines at once than the first. */
+#define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
 #define UNROLL _Pragma("GCC unroll 16")
 #else
 #define INLINE static inline
 #define KERNEL static
 #define PREFETCH(address) ((void)(address))
+#define PREFETCH_FAR PREFETCH
 #define UNROLL
 #endif
 

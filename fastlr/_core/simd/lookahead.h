@@ -1,5 +1,8 @@
 /* Spreads the prefetching of the next block over the tiles of this one, so that memory and
- * arithmetic overlap. Each tile asks for short streams and advances them in its inner loop. */
+ * arithmetic overlap. Each tile asks for a short stream and advances it in its inner loop.
+ *
+ * The streams follow one another in memory, since two at once within a page stop the hardware's
+ * own prefetcher, which is several times as fast as any instruction. */
 #ifndef FASTLR_LOOKAHEAD_H
 #define FASTLR_LOOKAHEAD_H
 
@@ -21,6 +24,11 @@ typedef struct {
     const char *at;
     ptrdiff_t step;
 } Stream;
+
+INLINE void stream_advance(Stream *stream) {
+    PREFETCH_FAR(stream->at);
+    stream->at += stream->step;
+}
 
 INLINE void lookahead_clear(Lookahead *ahead) {
     ahead->n_runs = ahead->current = 0;
