@@ -57,6 +57,7 @@ cdef enum:
     PLAIN_ROWS = 256  # per block
     EXACT_ROWS = 128
     PLAIN_RUN = 4096  # rows that are summed in float64 before the sum moves to double-double
+    LONG_RUN_COLUMNS = 160  # blocks of one column that may wait in the second-level cache
     ORIGIN_SAMPLE = 15
     MAX_ORIGIN_LOSS = 64
 
@@ -128,12 +129,24 @@ cdef void choose_origin(const Rows* rows, const double* scale, double* origin) n
         origin[1 + j] = ranked[n // 2] * scale[1 + j]
 
 
-cdef void look_ahead(Lookahead* ahead, Rows block) noexcept nogil:
+cdef void look_ahead(
+    Lookahead* ahead, const Rows* rows, Py_ssize_t start, Py_ssize_t step
+) noexcept nogil:
+    """What to fetch during the block at `start`."""
+    cdef Rows block = slice_rows(rows, start + step, start + 2 * step)
     cdef Matrix weights = Matrix(<const char*>block.weights, block.X.rows, 1, 8, 8, False)
     lookahead_clear(ahead)
     if block.weights:
         lookahead_add(ahead, &weights)
     lookahead_add(ahead, &block.Y)
+    # Memory is slow to give short runs, so contiguous columns take turns at fetching long ones.
+    cdef Py_ssize_t p = rows.X.columns, turns = max(1, min(4, LONG_RUN_COLUMNS // p))
+    cdef Py_ssize_t turn = start // step % turns, first = turn * p // turns
+    if rows.X.row_stride < rows.X.column_stride:
+        start += (turns - turn) * step
+        block = slice_rows(rows, start, start + turns * step)
+        block.X.data = matrix_address(&block.X, 0, first)
+        block.X.columns = (turn + 1) * p // turns - first
     lookahead_add(ahead, &block.X)
 
 
@@ -254,8 +267,8 @@ cdef int add_rows(
         run.entries = dd_array(panel.lo, NULL)
     while start < m:
         block = slice_rows(rows, start, start + step)
+        look_ahead(&ahead, rows, start, step)
         start += step
-        look_ahead(&ahead, slice_rows(rows, start, start + step))
         shape.rows = round_up(block.X.rows, ROW_STEP)
         pack_weights(&block, reading, panel.hi, tally)
         if reading.exact:

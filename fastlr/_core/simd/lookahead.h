@@ -39,7 +39,7 @@ INLINE void lookahead_clear(Lookahead *ahead) {
 INLINE void lookahead_add(Lookahead *ahead, const Matrix *block) {
     const ptrdiff_t size = block->is_float32 ? 4 : 8;
     Runs runs = {block->data, block->rows, block->row_stride, block->columns * size};
-    if (block->rows == 0) return;
+    if (block->rows == 0 || block->columns == 0) return;
     if (block->row_stride == size) {
         Runs columns = {block->data, block->columns, block->column_stride, block->rows * size};
         runs = columns;
