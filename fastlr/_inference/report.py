@@ -13,6 +13,7 @@ from fastlr._types import Array
 
 # A robust error this far below the classical one is the rounding of an exact zero.
 _VANISHING = 1e-11
+_SINGULAR = 1e-13  # the inverse of a condition number, in the 1-norm
 _FEW_DIGITS = 1e3  # residuals this many times the resolution leave the RSS some six digits
 
 
@@ -136,11 +137,17 @@ def _f_statistic(analysis: Analysis, robust: Sandwich | None, notes: list[str]) 
         return math.inf
     if robust is None or robust.middle is None:
         return float(((explained / analysis.sigma) ** 2).mean())
-    variances, directions = np.linalg.eigh(robust.middle[first:, first:])
-    if variances[0] <= max(1e-12 * variances[-1], (_VANISHING * analysis.sigma) ** 2):
+    from scipy.linalg.lapack import dpocon, dpotrf, dtrtrs
+
+    # Not by eigenvalues, which with thousands of columns would keep Ctrl-C waiting.
+    middle = robust.middle[first:, first:] / analysis.sigma**2
+    largest = np.abs(middle).sum(axis=0).max()
+    root, failed = dpotrf(middle)
+    smallest = 0.0 if failed else largest * dpocon(root, largest)[0]  # estimated variances
+    if smallest <= max(_SINGULAR * largest, _VANISHING**2):
         notes.append(
             "F is undefined: the robust covariance of the slopes is singular, as it is with no "
             "more groups than slopes."
         )
         return math.nan
-    return float(((explained @ directions) ** 2 / variances).mean())
+    return float((dtrtrs(root, explained / analysis.sigma, trans=1)[0] ** 2).mean())

@@ -179,6 +179,17 @@ def test_blocks_and_threads_change_nothing(group_size, max_lag, monkeypatch):
         assert_array_equal(runs[0][name], runs[1][name])
 
 
+@pytest.mark.parametrize("p", [2, 9, 70])
+def test_clustered_f_needs_one_more_group_than_slopes(p):
+    rng = np.random.default_rng(p)
+    X, y = rng.standard_normal((400, p)), rng.standard_normal(400)
+    model, few, enough = LinearRegression().fit(X, y), np.arange(400) % p, np.arange(400) % (p + 1)
+    assert np.isnan(model.summary(X, y, cov="cluster", groups=few).f_statistic)
+    summary = model.summary(X, y, cov="cluster", groups=enough)
+    wald = model.coef_ @ np.linalg.solve(summary.covariance[1:, 1:], model.coef_) / p
+    assert_allclose(summary.f_statistic, wald, rtol=1e-8)
+
+
 def test_the_threads_of_blas_change_nothing():
     rng = np.random.default_rng(0)
     X, y, runs = rng.standard_normal((600, 100)), rng.standard_normal(600), []
