@@ -34,11 +34,12 @@ for _n in range(19):
 
 
 def fit_compact(line, tree, job, Py_ssize_t start, Py_ssize_t stop):
-    """Answer queries start to stop, which are sorted."""
+    """Answer sorted queries from start to stop, or until the budget is spent. Return the next."""
     cdef LineFit fit = LineFit(line, tree, job)
     with nogil:
-        while start < stop:
+        while start < stop and fit.budget > 0:
             start = compact_cell(fit, start, stop)
+    return start
 
 
 cdef Py_ssize_t compact_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
@@ -109,6 +110,8 @@ cdef Py_ssize_t compact_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) exc
                 moments.squared_noise[j] = largest_squared[j] * max(1.0, growth * growth / 512)
         if not fit.solve_moments(i, &moments):
             fit.solve_carefully(i)
+            if fit.budget <= 0:
+                return i + 1
     return stop
 
 

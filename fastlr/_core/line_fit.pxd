@@ -35,6 +35,7 @@ cdef class LineFit:
     cdef const double* x
     cdef Py_ssize_t n, hint
     cdef double margin
+    cdef double budget  # the points that careful solves may still visit before the sweep returns
     cdef const double* row_w
     cdef const double* row_y
     cdef const Py_ssize_t* first_row

@@ -23,6 +23,7 @@ from fastlr._core.local_window cimport LOG_PEAK
 
 cdef double LEAST_PIVOT = 1e-4  # as a share of the operands; results then err by about 1e-11
 cdef double LOG_NEGLIGIBLE = 30
+cdef double POINTS_PER_SWEEP = 4e6  # a fraction of a second, so that Ctrl-C is seen
 
 TERMS = np.array([[0, 0], [0, 1], [1, 1]], np.intc)
 
@@ -52,6 +53,7 @@ cdef class LineFit:
         self.tree, self.x, self.n = tree, tree.rows.x, tree.n
         self.window = Window(1, TERMS[: self.job.degree + 1])
         self.margin = line.log_weight_range + LOG_NEGLIGIBLE
+        self.budget = POINTS_PER_SWEEP
         self.row_w, self.row_y = <double*>data_of(line.w), <double*>data_of(line.y)
         self.first_row = <Py_ssize_t*>data_of(line.first_row)
 
@@ -218,6 +220,7 @@ cdef class LineFit:
             else:
                 self.window.kernel[r] = peak * compact_weight(job.kernel, fabs(offset + lead), h)
         self.window.solve(job, i, &centre)
+        self.budget -= self.window.n
         if empty or fabs(lead) > FAR * h:
             job.status[i] = SPARSE
         return 0

@@ -25,11 +25,12 @@ cdef double DEEPEST = 200  # a neighbour of lower log weight could underflow whe
 
 
 def fit_gaussian(line, tree, job, Py_ssize_t start, Py_ssize_t stop):
-    """Answer queries start to stop, which are sorted."""
+    """Answer sorted queries from start to stop, or until the budget is spent. Return the next."""
     cdef LineFit fit = LineFit(line, tree, job)
     with nogil:
-        while start < stop:
+        while start < stop and fit.budget > 0:
             start = gaussian_cell(fit, start, stop)
+    return start
 
 
 cdef inline Reach gaussian_reach(LineFit fit, double q, double h) noexcept nogil:
@@ -108,6 +109,8 @@ cdef Py_ssize_t gaussian_cell(LineFit fit, Py_ssize_t start, Py_ssize_t stop) ex
             moments.own_kernel = exp(-log_ratio(q[i], centre, q[i], h))
         if not fit.solve_moments(i, &moments):
             fit.solve_carefully(i)
+            if fit.budget <= 0:
+                return i + 1
         elif fabs(q[i] - centre) > FAR * h and fabs(q[i] - x[fit.nearest(q[i])]) > FAR * h:
             job.status[i] = SPARSE
     return stop

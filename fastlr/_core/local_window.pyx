@@ -29,6 +29,14 @@ cdef double LIGHTEST = 1e-280  # a lighter row cannot carry a pivot without unde
 cdef double FARTHEST = 1e100  # spreads from the window to the query; its square must not overflow
 
 
+cdef inline int allow_interrupt(Py_ssize_t products) except -1 nogil:
+    """Look for Ctrl-C after a step that was long enough to pay for the GIL."""
+    if products > 1_000_000:
+        with gil:
+            PyErr_CheckSignals()
+    return 0
+
+
 cdef class Window:
     """The n points near one query. The caller fills in offsets, kernel, w, wy and w2.
 
@@ -95,6 +103,7 @@ cdef class Window:
                 self.work[r] *= self.w[r]
             for k in range(j + 1):
                 self.gram[j * d + k] = dot(self.work, self.lower + k * (n + 1), n)
+            allow_interrupt(n * j)
         self._factor()
         self._substitute(solution)
         job.values[i] = dot(solution, at_query, d)
@@ -164,9 +173,7 @@ cdef class Window:
             if self._reduce(self.terms + 2 * t):
                 self.kept[self.rank] = t
                 self.rank += 1
-            if self.n * self.rank > 10_000_000:
-                with gil:
-                    PyErr_CheckSignals()
+            allow_interrupt(self.n * self.rank)
         return 0
 
     cdef bint _reduce(self, const int* term) noexcept nogil:

@@ -32,11 +32,20 @@ class Line(Rows):
         tree = self._tree(job.spreads is not None, job.level)
         sweep = fit_gaussian if KERNELS[job.kernel] == "gaussian" else fit_compact
 
-        def task(queries: tuple[int, int]) -> int:
-            sweep(self, tree, job, *queries)
-            return queries[1] - queries[0]
+        waiting = row_ranges(len(job.queries), QUERIES_PER_TASK)
 
-        parallel_fold(task, row_ranges(len(job.queries), QUERIES_PER_TASK), advance)
+        def task(queries: tuple[int, int]) -> tuple[int, int, int]:
+            return queries[0], sweep(self, tree, job, *queries), queries[1]
+
+        def absorb(swept: tuple[int, int, int]) -> None:
+            start, reached, stop = swept
+            if reached < stop:  # slow queries used up the sweep's budget
+                waiting.append((reached, stop))
+            advance(reached - start)
+
+        while waiting:
+            ranges, waiting = waiting, []
+            parallel_fold(task, ranges, absorb)
 
     def _tree(self, with_squares: bool, level: int) -> LineTree:
         if with_squares not in self._trees:

@@ -232,3 +232,18 @@ def test_a_bandwidth_is_found_in_the_smallest_units():
     X, y, _ = sample(200, 1)
     expected = fastlr.LocalRegression().fit(X, y).bandwidth_ * 1e-308
     assert_allclose(fastlr.LocalRegression().fit(X * 1e-308, y).bandwidth_, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("window", [WINDOWS["gaussian"], WINDOWS["tricube"]])
+def test_slow_queries_are_answered_over_several_sweeps(window):
+    X, y, _ = sample(6000, 1)
+    X.sort(axis=0)
+    position = np.arange(1, 6001)
+    w = (position & -position) ** 12.0  # one row outweighs the rest of any run, so none compresses
+    queries = np.linspace(-1, 1, 4000)[:, None]
+    model = estimator(window, degree=2).fit(X, y, w)
+    steps = []
+    found = model._model_.predict(queries, False, steps.append).values
+    assert len(steps) > 1 and sum(steps) == len(queries)
+    model.set_params(exact=True).fit(X, y, w)
+    assert_allclose(found[::199], model.predict(queries[::199]), atol=1e-9)
