@@ -28,8 +28,8 @@ def test_small_fits_do_not_grow_memory(name):
             model.fit(X, y).predict(X[:1])
         return resident_bytes() - before
 
-    # A leak shows in every quarter; the allocator's own steps do not.
-    assert min(growth() for _ in range(4)) < 16_384
+    # A leak shows in every round. Python's free lists fill for some 2,000 fits, and then stop.
+    assert any(growth() < 16_384 for _ in range(20))
 
 
 @pytest.mark.system
