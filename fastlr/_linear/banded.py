@@ -17,7 +17,7 @@ from fastlr._linear.band_matrix import BandMatrix, in_own_unit
 from fastlr._linear.band_rank import NullSpace
 from fastlr._linear.extended import Extended, Triangulation
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.wide import OUT_OF_RANGE
+from fastlr._linear.wide import OUT_OF_RANGE, warn_of_far_prior
 from fastlr._memory import require_memory
 from fastlr._threads import parallel_map
 from fastlr._types import Array
@@ -76,6 +76,11 @@ class Banded:
                 target = Extended.of(self.targets[t]) - level * self.present
                 self.targets[t] = self.X.residual(target, slopes)
                 self.priors.append((level, slopes))
+            warn_of_far_prior(
+                max(abs(level), np.abs(slopes.hi).max())
+                for (level, slopes), y in zip(self.priors, Y, strict=True)
+                if y.any()
+            )
 
     @functools.cached_property
     def null_space(self) -> NullSpace:
@@ -127,13 +132,17 @@ class Banded:
 class BandFit:
     """The fit at one alpha, given in the units of the problem. `steps` are θ minus the prior."""
 
-    def __init__(self, problem: Banded, alpha: float, keep_leverage: bool = False) -> None:
+    def __init__(
+        self, problem: Banded, alpha: float, keep_leverage: bool = False, rotate: bool = False
+    ) -> None:
+        """`rotate` refuses the normal equations even where they would serve the coefficients."""
         self.problem, self.alpha, self.is_pinned = problem, alpha, False
         self.rows = problem.X.rows(problem.weights), problem.R.rows(alpha)
         self.leverage = Extended(np.zeros((2, len(problem.present)))) if keep_leverage else None
         self.factor = Factor(*self.rows, problem.n, problem.width, None)
         low, high = self.factor.smallest_pivot, self.factor.largest_pivot
-        slopes = self._sweep() if low > 1 / _PIVOT_RANGE and high < _PIVOT_RANGE else None
+        is_in_range = low > 1 / _PIVOT_RANGE and high < _PIVOT_RANGE
+        slopes = self._sweep() if is_in_range and not rotate else None
         if slopes is None or not self.inflation <= _MAX_INFLATION:
             pinned = problem.null_space.pinned.copy()
             del self.factor

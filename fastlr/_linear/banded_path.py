@@ -1,5 +1,6 @@
 """Every alpha of a banded problem, each from a factorisation that takes O(n)."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +14,13 @@ from fastlr._linear.held_out import held_out_squares
 from fastlr._types import Array
 
 _LEVEL = 1e-6  # as in spectrum.py
-_STEP = 1e3  # by which the range grows while the degrees of freedom still change
-_SETTLED = 1e-2  # their relative change over one step, which leaves a thousandth of it to come
-_MOST_STEPS = 16
+_STEP = 1e3  # by which the range grows until the degrees of freedom are at their limit
+_SETTLED = 1e-5  # the share of them that may be left
+_CEILING = 1e48  # a penalty of this share gives the limit at infinite alpha
+_TIGHT, _NO_SLACK = 1e-6, 1e-18  # 1 − leverage: worth a look at that limit, and zero there
 _FLOOR = 1e-17  # a penalty of this share gives the limit at alpha 0, and residuals with digits
 _ROUNDING = 1e-31
+_FAINT = 1e-21  # a 1 − leverage that has ten digits left
 _ALPHA_LIMIT = 1e300
 
 
@@ -30,11 +33,21 @@ class BandedPath:
         self.unit = 2 * largest + problem.weight_unit
         self.shares = np.ldexp(1 / len(problem.targets), 2 * (problem.target_units - largest))
         self.balance = problem.balance
+        self.ceiling = min(_CEILING * self.balance[1], _ALPHA_LIMIT)
         self.sums: dict[float, tuple[float, float]] = {}
 
+    @functools.cached_property
+    def floor(self) -> float:
+        """The least alpha that is tried. Across long gaps the same alpha leaves far less."""
+        alpha = _FLOOR * self.balance[0]
+        if self.n_rows < self.problem.n:
+            while alpha < self.ceiling and self._rss_and_dof(alpha)[1] < _FAINT * self.n_rows:
+                alpha *= _STEP
+        return min(alpha, self.ceiling)
+
     def alpha_range(self) -> tuple[float, float]:
-        low = self._settle(self.balance[0] * _LEVEL * _STEP / self.problem.width, 1 / _STEP, 4)
-        high = self._settle(self.balance[1] / _LEVEL / _STEP, _STEP, _MOST_STEPS)
+        low = self._settle(self.balance[0] * _LEVEL / self.problem.width, self.floor)
+        high = self._settle(self.balance[1] / _LEVEL, self.ceiling)
         with np.errstate(over="ignore"):
             low, high = np.ldexp([low, high], -self.problem.alpha_shift)
         return (
@@ -46,7 +59,11 @@ class BandedPath:
         return self._each(self._rss_and_dof, alphas)[:, 0]
 
     def residual_dof(self, alphas: Array) -> Array:
-        return self._each(self._rss_and_dof, alphas)[:, 1]
+        dof = self._each(self._rss_and_dof, alphas)[:, 1]
+        # The limit is a whole number. If it is zero, any other value is rounding.
+        if dof.min() < _TIGHT and self._rss_and_dof(self.ceiling)[1] < _TIGHT:
+            return np.zeros_like(dof)
+        return dof
 
     def penalty_and_slope(self, alphas: Array) -> tuple[Array, Array]:
         def at(alpha: float) -> tuple[float, float]:
@@ -66,10 +83,18 @@ class BandedPath:
     def loo_squares(self, alphas: Array) -> Array:
         def at(alpha: float) -> float:
             fit = BandFit(self.problem, alpha, keep_leverage=True)
-            assert fit.leverage is not None
-            spare = (1 - fit.leverage.parts[0]) - fit.leverage.parts[1]
-            if spare.min() <= _ROUNDING * max(1e4, fit.inflation / self.problem.n):
-                return math.nan  # a row that alone decides a direction
+            spare = _slack(fit)
+            if spare.min() < _TIGHT and self._has_decisive_row:
+                return math.nan
+            if spare.min() < _ROUNDING * fit.inflation / self.problem.n:
+                fit = BandFit(self.problem, alpha, keep_leverage=True, rotate=True)
+                spare = _slack(fit)
+            while _STEP * spare[self.problem.present].max() < min(_LEVEL, _doubt(spare)):
+                # The errors are at their limit, and a larger alpha gives them more digits.
+                fit = BandFit(self.problem, fit.alpha * _STEP, keep_leverage=True, rotate=True)
+                spare = _slack(fit)
+            if spare.min() < _ROUNDING / _LEVEL:
+                return math.nan
             return self._squares([residual.hi / spare for residual in self._residuals(fit)])
 
         return self._each(at, alphas)
@@ -82,8 +107,7 @@ class BandedPath:
         return self._each(at, alphas)
 
     def _each(self, task: Callable[[float], Any], alphas: Array) -> Array:
-        floor = _FLOOR * self.balance[0]
-        scaled = [max(self.problem.in_units(alpha), floor) for alpha in alphas.tolist()]
+        scaled = [max(self.problem.in_units(alpha), self.floor) for alpha in alphas.tolist()]
         return np.array(self.problem.map(task, scaled))
 
     def _rss_and_dof(self, alpha: float) -> tuple[float, float]:
@@ -93,14 +117,20 @@ class BandedPath:
             self.sums[alpha] = rss, float((self.n_rows - fit.trace).hi)
         return self.sums[alpha]
 
-    def _settle(self, alpha: float, step: float, most: int) -> float:
-        """Go on from `alpha` until the degrees of freedom stop changing."""
-        dof = self._rss_and_dof(alpha)[1]
-        for _ in range(most):
-            alpha *= step
-            before, dof = dof, self._rss_and_dof(alpha)[1]
-            if abs(dof - before) <= _SETTLED * max(1, self.n_rows - dof):
-                break
+    @functools.cached_property
+    def _has_decisive_row(self) -> bool:
+        """Whether one row alone determines a direction that no alpha penalises."""
+        fit = BandFit(self.problem, self.ceiling, keep_leverage=True)
+        return bool(_slack(fit).min() < _NO_SLACK)
+
+    def _settle(self, alpha: float, end: float) -> float:
+        """Go from `alpha` towards `end` until the degrees of freedom are what they are there.
+
+        That they stop changing is not enough: with long gaps they rest for many decades.
+        """
+        limit = self._rss_and_dof(end)[1]
+        while abs(self._rss_and_dof(alpha)[1] - limit) > _SETTLED * max(1, self.n_rows - limit):
+            alpha = min(alpha * _STEP, end) if alpha < end else max(alpha / _STEP, end)
         return alpha
 
     def _residuals(self, fit: BandFit) -> list[Extended]:
@@ -112,3 +142,15 @@ class BandedPath:
 
     def _mean(self, by_target: list[Any]) -> float:
         return float((self.shares * np.array(by_target)).sum())
+
+
+def _slack(fit: BandFit) -> Array:
+    """1 − leverage, for each row."""
+    assert fit.leverage is not None
+    return np.asarray((1 - fit.leverage.parts[0]) - fit.leverage.parts[1])
+
+
+def _doubt(slack: Array) -> float:
+    """The relative error of the smallest, or zero if it has digits enough."""
+    least = float(slack.min())
+    return _ROUNDING / max(least, _ROUNDING) if least < _FAINT else 0.0

@@ -1,6 +1,7 @@
 """More columns than rows: b = prior + Zᵀa, where (Z Zᵀ + αI) a is what the prior leaves of y."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ from fastlr._linear.wide_system import System, graded_system, whole_system
 from fastlr._memory import require_memory
 from fastlr._threads import serial_blas
 from fastlr._types import Array
+from fastlr.exceptions import _warn
 
 _MAX_CONDITION = 4e3  # for sums in float64, as in accuracy.py
 _MAX_ROUNDINGS = 2e4
 _MAX_NOISE_EFFECT = 1e-7  # noise is allowed 1e4 roundings, so rounding itself moves b by 1e-11
 _ROUNDING = 1e-15  # the root of double-double's
+_FURTHEST_PRIOR = 1e20  # times y, of which double-double then keeps twelve digits
 _MATRICES_HELD = 8  # of m × m double-doubles, besides one for each thread
 OUT_OF_RANGE = (
     "A coefficient is outside the range of float64, because X, y and the prior differ too much "
@@ -82,6 +85,13 @@ class Wide:
     def noise(self) -> float:
         """The largest of any column, before the columns are graded."""
         return float((self.columns.noise * self.columns.present).max())
+
+    def check_prior(self) -> None:
+        """After a system has been made, which measures the columns."""
+        if self.prior is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                terms = np.abs(self._prior().hi) * self.columns.spread
+            warn_of_far_prior(terms.max(axis=1)[self.targets.hi.any(axis=1)])
 
     def unexplained(self, system: System) -> Extended:
         """The coordinates of what the prior leaves of each target."""
@@ -155,6 +165,16 @@ class Wide:
             return Extended.of(np.ldexp(self.prior, self.columns.units - self.target_units))
 
 
+def warn_of_far_prior(ratios: Iterable[float]) -> None:
+    """For routes that fit y − X·prior. Each target gives its largest term of X·prior, over y."""
+    if max(ratios, default=0.0) > _FURTHEST_PRIOR:
+        _warn(
+            "The fit may be wrong, because the prior predicts values over 1e20 times those of y, "
+            "which is rounded away beside them. Check the units of X, y and the prior.",
+            RuntimeWarning,
+        )
+
+
 def solve_wide(data: TrainingData, objective: Objective) -> Solution:
     """In float64 if that proves enough, then in double-double, then with the columns graded."""
     if objective.alpha == 0:
@@ -168,9 +188,11 @@ def solve_wide(data: TrainingData, objective: Objective) -> Solution:
         if system.exact or equations.factor.condition <= _MAX_CONDITION:
             solution, dual = _solution(wide, system, equations, alpha)
             if system.exact or _is_accurate(wide, system, equations, solution, dual):
+                wide.check_prior()
                 return solution
         system = wide.whole(exact=True)
     system = wide.graded()
+    wide.check_prior()
     return _solution(wide, system, wide.equations(system, alpha), alpha)[0]
 
 

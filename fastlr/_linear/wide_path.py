@@ -30,6 +30,7 @@ class WidePath(Spectrum):
             found = _by_eigenvalues(system, 0.0)
         self.system, self.is_well_conditioned = system, found is not None
         self.axes, self.values, self.power = found or _by_jacobi(wide, system)
+        wide.check_prior()
         self.right = wide.unexplained(system)
 
         # First the directions that alpha shrinks, then those that no alpha fits.

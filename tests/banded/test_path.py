@@ -63,3 +63,41 @@ def test_a_row_that_alone_decides_a_direction_has_no_error():
     model = fastlr.Tikhonov(R=fastlr.difference_matrix(200, 2), fit_intercept=False)
     path = path_of(model, sparse.identity(200), series(200), np.arange(200) % 100 == 7)[1]
     assert np.isnan(path.loo_squares(np.array([1e-3, 1.0, 1e12]))).all()
+
+
+def far_apart(order, step, cluster=0):
+    """A noisy line that is seen once in every `step` points, and at the first `cluster`."""
+    n = 10 * step
+    y = np.arange(n) / n + 0.1 * np.random.default_rng(0).standard_normal(n)
+    weights = ((np.arange(n) % step == 0) | (np.arange(n) < cluster)).astype(float)
+    model = fastlr.TikhonovCV(R=fastlr.difference_matrix(n, order), fit_intercept=False)
+    return model, (sparse.identity(n), y, weights)
+
+
+@pytest.mark.parametrize("criterion", ["loo", "gcv"])
+def test_the_search_goes_on_where_long_gaps_make_it_rest(criterion):
+    model, rows = far_apart(3, 300)
+    found = model.set_params(criterion=criterion).fit(*rows).cv_errors_.min()
+    scanned = model.set_params(alphas=np.geomspace(1, 1e30, 16)).fit(*rows).cv_errors_.min()
+    assert found <= scanned * (1 + 1e-4)
+
+
+@pytest.mark.parametrize(("order", "step", "cluster"), [(3, 300, 0), (3, 300, 20), (4, 500, 0)])
+def test_small_alphas_across_long_gaps(order, step, cluster):
+    model, (X, y, weights) = far_apart(order, step, cluster)
+    alphas = [1e-17, 1e-8, 1e3]
+    expected = [exact_smooth(y, alpha, order, weights)[2] / weights.sum() for alpha in alphas]
+    found = model.set_params(alphas=alphas).fit(X, y, weights).cv_errors_
+    np.testing.assert_allclose(found, expected, rtol=1e-7)
+    limits = model.set_params(alphas=[1e-30, 1e-8], criterion="gcv").fit(X, y, weights).cv_errors_
+    assert limits[0] == pytest.approx(limits[1], rel=1e-6)
+
+
+@pytest.mark.parametrize("criterion", ["loo", "gcv"])
+@pytest.mark.parametrize("order", [2, 3, 4])
+def test_points_that_a_polynomial_joins_leave_nothing_to_score(order, criterion):
+    model, (X, y, _) = far_apart(order, 30)
+    weights = np.isin(np.arange(300), [5, 50, 170, 200][:order])
+    for alphas in (None, [1e-6, 1.0, 1e20]):
+        with pytest.raises(ValueError, match="is undefined"):
+            model.set_params(alphas=alphas, criterion=criterion).fit(X, y, weights)
