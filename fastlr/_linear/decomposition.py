@@ -25,6 +25,16 @@ _MAX_PLAIN_CONDITION = 1e4
 _LEAST_ROOT, _LEAST_ROOT_IF_LARGE, _SMALL = 1e-5, 1e-7, 128
 _NULL_BELOW = 1e-12  # of the largest root, provided that R is evenly scaled
 _EVEN = 1e4
+_MOST_UNEVEN = 70  # bits, of the 106 in a double-double
+_FURTHEST_PRIOR = 1e40  # times y. The least shrinkage that `Spectrum` applies leaves nothing of it.
+_LARGEST_GAP = 1e150  # whose square is in range
+_FAR_PRIOR = (
+    "the prior predicts values over 1e40 times those of y. Check the units of X, y and the prior."
+)
+_UNEVEN = (
+    "R combines the coefficients of columns whose units are over 1e21 apart. Bring the columns of "
+    "X to similar units."
+)
 
 
 @dataclass(eq=False)
@@ -51,6 +61,20 @@ class Decomposition:
         energies = ((self.gaps * factors[:, None]) ** 2).mean(axis=0)
         least_rss = float((self.least_rss * factors**2).mean())
         return self.moments.n_rows, unit, self.roots, energies, least_rss
+
+    def doubt(self) -> str | None:
+        """Why the criteria may be wrong, if the scales are beyond what the digits here can span."""
+        moments, objective, p = self.moments, self.objective, self.moments.n_features
+        if objective.R is None and objective.prior is None:
+            return None
+        root = math.sqrt(moments.table[0, 0, 0])
+        norms = np.hypot(np.sqrt(moments.squares), root * moments.means.hi)
+        gaps = np.abs(self.gaps).max(axis=1, initial=0.0)
+        if not gaps.max() < _LARGEST_GAP:
+            raise ValueError(f"Alpha cannot be chosen, because {_FAR_PRIOR}")
+        if ((gaps / _FURTHEST_PRIOR > norms[p:]) & (norms[p:] > 0)).any():
+            return _FAR_PRIOR
+        return None
 
     def spectrum(self) -> Spectrum:
         return Spectrum(*self.spectrum_fields())
@@ -194,10 +218,11 @@ class Careful(Decomposition):
             moments, objective, roots, unknown, unknown, unknown, pencil.least_rss,
             pencil, turn, recover,
         )  # fmt: skip
-        self.fitted, self.wanted, gaps = (
-            self._components(each, cleaned_product(each, triangle.T))
-            for each in (pencil.fitted, wanted, pencil.fitted - wanted)
-        )
+        # The prior's image is known. Found from `wanted`, its small columns would be rounded away.
+        image = cleaned_product(pencil.fitted, triangle.T)
+        self.fitted = self._components(pencil.fitted, image)
+        self.wanted = self._components(wanted, second.explained)
+        gaps = self._components(pencil.fitted - wanted, image - second.explained)
         self.gaps = gaps * (roots > 0)
         self.fitted[:, :free] = 0
         return self
@@ -214,6 +239,10 @@ class Careful(Decomposition):
         if _free(self.objective):
             base = base + self.pencil.fitted[:, :1] @ basis[:1]
         return basis, base
+
+    def doubt(self) -> str | None:
+        pencil = self.pencil
+        return super().doubt() or (_UNEVEN if pencil.unevenness() > _MOST_UNEVEN else None)
 
     def components_of_rows(self, z: Extended, unknowns: Extended) -> Array:
         """Of z = unknowns·lower. The penalty is applied to the unknowns, whose zeros are exact."""

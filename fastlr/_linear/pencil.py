@@ -99,6 +99,17 @@ class Pencil:
         """The binary exponents of the unknowns' columns of the data, by which errors are judged."""
         return _peaks(self.lower.hi)
 
+    def unevenness(self) -> int:
+        """The bits by which X differs in scale, relative to R, among columns that R combines."""
+        if self.objective.R is None:
+            return 0
+        given, moments = self._penalty_in_units(), self.moments
+        root = np.sqrt(moments.weight_sum.hi)
+        norms = np.r_[np.full(self.lead, root), self.norms]
+        peaks = _peaks(given[:, np.count_nonzero(given, axis=0) > 1])
+        ratios = (peaks - _peaks(norms[:, None]))[(peaks > _ABSENT) & (norms > 0)]
+        return int(np.ptp(ratios)) if len(ratios) else 0
+
     def _stacked(self) -> tuple[Extended, Array, Array]:
         """Both parts, each unknown's divided by 2^exponents to stay in range, and priorities."""
         penalty, shift = self._times_root_of_alpha(self.penalty)
@@ -123,9 +134,13 @@ class Pencil:
         self.lower, null = Extended(root), Extended(factor.null_space())
         null = null.ldexp(-_peaks(null.hi)[:, None])
         self.fitted = self.lower.substitute(cross[:, kept])
-        self.least_rss = np.maximum(
-            (squares - (self.fitted * self.fitted) @ np.ones(len(kept))).hi, 0
-        )
+        if self.lead:
+            rss = squares - (self.fitted * self.fitted) @ np.ones(len(kept))
+        else:
+            rss = _rss_through_origin(
+                moments, kept, self.lower.substitute(self.fitted, transposed=True)
+            )
+        self.least_rss = np.maximum(rss.hi, 0)
         if len(kept) + self.lead >= moments.n_rows:
             self.least_rss[:] = 0
         if not self.lead:
@@ -225,6 +240,15 @@ class Pencil:
         mixes = Extended(factor.null_space()).ldexp(np.where(noise > 0, by_vector[:, 0], 0))
         self.shared = cleaned_product(mixes.ldexp(-_peaks(mixes.hi)[:, None]), null, 1e-14)
         return factor.root()[0]
+
+
+def _rss_through_origin(moments: Moments, kept: Array, slopes: Extended) -> Extended:
+    """From the centred products, since the squares of large offsets would cancel."""
+    gram, cross, squares = moments.products(centred=True)
+    means = moments.means
+    bias = means[moments.n_features :] - slopes @ means[kept]
+    terms = (slopes @ gram[kept][:, kept] - 2 * cross[:, kept]) * slopes
+    return squares + terms @ np.ones(len(kept)) + moments.weight_sum * bias * bias
 
 
 def _dense_penalty(objective: Objective, n_features: int) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,6 +26,7 @@ from fastlr._linear.row_path import RowPath
 from fastlr._linear.solve import solve, try_solve
 from fastlr._search import Search, check_candidates
 from fastlr._types import Array
+from fastlr.exceptions import _warn
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -70,11 +72,13 @@ class _ChosenAlpha(Penalised):
             folds = check_folds(self.cv, data)
             paths = [(_path(_only(data, train), objective), held_out) for train, held_out in folds]
             search = by_folds(paths, data, rule.alphas)
+            _warn_of(each.doubt for each, _ in paths if isinstance(each, RowPath))
         elif rule.criterion == "loo":
             search = by_leave_one_out(path := _path(data, objective), data.weights, rule.alphas)
         else:
             search = by_totals(path := _path(data, objective, for_rows=False), *rule)
         if isinstance(path, RowPath):
+            _warn_of([path.doubt])
             return self._fit_chosen(data.schema, data.y.ndim == 1, objective, path.moments, search)
         objective = replace(objective, alpha=search.best)
         fit = fit_rows(data, objective)
@@ -89,7 +93,9 @@ class _ChosenAlpha(Penalised):
             )
         schema, moments = rows.reduce(partial(gather_chunk, fit_intercept=objective.fit_intercept))
         least = try_solve(moments, Objective(objective.fit_intercept))
-        search = by_totals(decompose(moments, objective, least, for_rows=False).spectrum(), *rule)
+        parts = decompose(moments, objective, least, for_rows=False)
+        _warn_of([parts.doubt()])
+        search = by_totals(parts.spectrum(), *rule)
         return self._fit_chosen(schema, rows.flat_target, objective, moments, search)
 
     def _fit_chosen(
@@ -126,6 +132,11 @@ def _only(data: TrainingData, rows: Array) -> TrainingData:
     """The other rows get no weight, which needs no copy of X. A repeated row counts again."""
     counts = np.bincount(rows, minlength=data.n_rows).astype(np.float64)
     return replace(data, weights=counts if data.weights is None else counts * data.weights)
+
+
+def _warn_of(doubts: Iterable[str | None]) -> None:
+    if reason := next(filter(None, doubts), None):
+        _warn(f"cv_errors_ and alpha_ may be wrong, because {reason}", RuntimeWarning)
 
 
 def _results(search: Search) -> dict[str, Any]:

@@ -44,6 +44,7 @@ class RowPath(Spectrum):
         self._adopt(decompose(moments, objective, least, for_rows))
 
     def _adopt(self, parts: Decomposition) -> None:
+        self.doubt = parts.doubt()
         super().__init__(*parts.spectrum_fields())
         self.parts, self.moments = parts, parts.moments
         self.own_rows = functools.cache(lambda: _Projection.of(parts, *parts.for_own_rows()))
