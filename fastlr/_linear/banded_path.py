@@ -17,6 +17,7 @@ _LEVEL = 1e-6  # as in spectrum.py
 _STEP = 1e3  # by which the range grows until the degrees of freedom are at their limit
 _SETTLED = 1e-5  # the share of them that may be left
 _CEILING = 1e48  # a penalty of this share gives the limit at infinite alpha
+_CEILING_IF_REDUNDANT = 1e24  # beyond it, the rounding of rows that repeat others is a penalty
 _TIGHT, _NO_SLACK = 1e-6, 1e-18  # 1 − leverage: worth a look at that limit, and zero there
 _FLOOR = 1e-17  # a penalty of this share gives the limit at alpha 0, and residuals with digits
 _ROUNDING = 1e-31
@@ -33,7 +34,8 @@ class BandedPath:
         self.unit = 2 * largest + problem.weight_unit
         self.shares = np.ldexp(1 / len(problem.targets), 2 * (problem.target_units - largest))
         self.balance = problem.balance
-        self.ceiling = min(_CEILING * self.balance[1], _ALPHA_LIMIT)
+        ceiling = _CEILING if _is_echelon(problem.R.csr) else _CEILING_IF_REDUNDANT
+        self.ceiling = min(ceiling * self.balance[1], _ALPHA_LIMIT)
         self.sums: dict[float, tuple[float, float]] = {}
 
     @functools.cached_property
@@ -142,6 +144,12 @@ class BandedPath:
 
     def _mean(self, by_target: list[Any]) -> float:
         return float((self.shares * np.array(by_target)).sum())
+
+
+def _is_echelon(R: Any) -> bool:
+    """Whether the rows start in different columns, which makes them independent."""
+    firsts = R.indices[R.indptr[:-1][np.diff(R.indptr) > 0]]
+    return bool(np.bincount(firsts).max(initial=0) <= 1)
 
 
 def _slack(fit: BandFit) -> Array:

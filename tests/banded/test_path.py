@@ -101,3 +101,10 @@ def test_points_that_a_polynomial_joins_leave_nothing_to_score(order, criterion)
     for alphas in (None, [1e-6, 1.0, 1e20]):
         with pytest.raises(ValueError, match="is undefined"):
             model.set_params(alphas=alphas, criterion=criterion).fit(X, y, weights)
+
+
+def test_the_rounding_of_redundant_rows_is_not_searched():
+    rng, steps = np.random.default_rng(0), np.diff(np.eye(120), axis=0)
+    R, y = steps.T @ (rng.uniform(1, 2, (119, 1)) * steps), rng.standard_normal(120)
+    model = fastlr.TikhonovCV(R=R, fit_intercept=False).fit(sparse.identity(120), y - y.mean())
+    assert model.effective_dof_ > 1 - 1e-6  # a constant is free, though shrinking it would pay
