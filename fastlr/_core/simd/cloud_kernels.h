@@ -125,8 +125,8 @@ KERNEL void LEVEL(add_moments)(const double *weights, const int *which, ptrdiff_
                 vec second = v_load(weights + (a + 1) * LEAF + i);
                 UNROLL for (int k = 0; k < MOMENT_GROUP; k++) {
                     vec product = v_load(products + (c + k) * LEAF + i);
-                    sum[k] = v_fma(first, product, sum[k]);
-                    sum[6 + k] = v_fma(second, product, sum[6 + k]);
+                    sum[k] = v_accumulate(first, product, sum[k]);
+                    sum[6 + k] = v_accumulate(second, product, sum[6 + k]);
                 }
             }
             UNROLL for (int k = 0; k < SUMS; k += LANES) v_store(totals + k, v_sums(sum + k));

@@ -33,11 +33,10 @@ INLINE void LEVEL(plain_tile)(int height, ptrdiff_t rows, const double *a, const
             vec held[4];
             UNROLL for (int h = 0; h < n_held; h++) held[h] = v_load(hold + h * stride + r);
             UNROLL for (int k = 0; k < n_passing; k++) {
-                vec passing = v_load(pass + k * stride + r);
-                KEEP_IN_REGISTER(passing);
+                const vec passing = v_load(pass + k * stride + r);
                 UNROLL for (int h = 0; h < n_held; h++) {
                     const int at = tall ? 4 * k + h : 4 * h + k;
-                    sum[at] = v_fma(held[h], passing, sum[at]);
+                    sum[at] = v_accumulate(held[h], passing, sum[at]);
                 }
             }
         }
@@ -58,7 +57,7 @@ INLINE void LEVEL(diagonal_tile)(ptrdiff_t rows, const double *a, ptrdiff_t stri
             UNROLL for (int i = 0; i < 4; i++) {
                 x[i] = v_load(a + i * stride + r);
                 UNROLL for (int j = 0; j <= i; j++)
-                    sum[4 * i + j] = v_fma(x[i], x[j], sum[4 * i + j]);
+                    sum[4 * i + j] = v_accumulate(x[i], x[j], sum[4 * i + j]);
             }
         }
     }
@@ -91,9 +90,14 @@ KERNEL void LEVEL(plain_gram)(const PanelShape *shape, const double *panel, doub
                 height = left <= PLAIN_HEIGHT      ? left
                          : left < 2 * PLAIN_HEIGHT ? (left + 1) / 2
                                                    : PLAIN_HEIGHT;
-                UNROLL for (int h = 1; h <= PLAIN_HEIGHT; h++)
-                    if (h == height)
-                        LEVEL(plain_tile)(h, rows, a, b, stride, to, sums_stride, coming);
+#define TILE(h) case h: LEVEL(plain_tile)(h, rows, a, b, stride, to, sums_stride, coming); break;
+                switch (height) {
+                    TILE(1) TILE(2) TILE(3)
+#if PLAIN_HEIGHT == 6
+                    TILE(4) TILE(5) TILE(6)
+#endif
+                }
+#undef TILE
             }
         }
     }

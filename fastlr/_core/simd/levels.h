@@ -46,20 +46,22 @@
 #define PREFETCH(address) __builtin_prefetch(address)
 /* Into the second-level cache, which can wait for many more lines at once than the first. */
 #define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
-#define UNROLL _Pragma("GCC unroll 16")
 #else
 #define INLINE static inline
 #define KERNEL static
 #define PREFETCH(address) ((void)(address))
 #define PREFETCH_FAR PREFETCH
-#define UNROLL
 #endif
 
-/* Stops the compiler from loading a value again for each instruction that uses it. */
-#if FASTLR_HAVE_AVX2
-#define KEEP_IN_REGISTER(value) __asm__("" : "+v"(value))
+/* For a loop whose length is a constant once inlined, so that its arrays can live in registers.
+ * Clang takes a count as an order to unroll before it knows that length, and then keeps them in
+ * memory. */
+#if defined(__clang__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__)
+#define UNROLL _Pragma("GCC unroll 16")
 #else
-#define KEEP_IN_REGISTER(value) ((void)0)
+#define UNROLL
 #endif
 
 /* Buffers padded to a multiple of this many doubles suit every level, or every one up to AVX2. */

@@ -16,6 +16,7 @@
 #define v_max LEVEL(v_max)
 #define v_sqrt LEVEL(v_sqrt)
 #define v_fma LEVEL(v_fma)
+#define v_accumulate LEVEL(v_accumulate)
 #define v_sum LEVEL(v_sum)
 #define v_sums LEVEL(v_sums)
 #define v_transpose LEVEL(v_transpose)
@@ -53,9 +54,6 @@ INLINE vec v_max(vec a, vec b) { return _mm512_max_pd(a, b); }
 INLINE int v_any(vmask m) { return _mm512_movepi64_mask((__m512i)m); }
 INLINE vec_avx2 v_low_half(vec v) { return _mm512_castpd512_pd256(v); }
 INLINE vec_avx2 v_high_half(vec v) { return _mm512_extractf64x4_pd(v, 1); }
-INLINE vec v_join(vec_avx2 low, vec_avx2 high) {
-    return _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
-}
 INLINE double v_sum(vec v) { return v_sum_avx2(v_low_half(v) + v_high_half(v)); }
 /* The even pairs of lanes of a and then b, and the odd ones. */
 INLINE vec v_even_pairs(vec a, vec b) { return _mm512_shuffle_f64x2(a, b, 0x88); }
@@ -138,3 +136,14 @@ INLINE double v_sum(vec v) { return v; }
 INLINE vec v_sums(const vec *v) { return v[0]; }
 INLINE void v_transpose(vec *v) { (void)v; }
 #endif
+
+/* v_fma for a tile of sums that fills the registers. Left to themselves, compilers reorder such a
+ * tile until it spills, or load an operand again for each use. */
+INLINE vec v_accumulate(vec a, vec b, vec sum) {
+#if LANES >= 4
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return v_fma(a, b, sum);
+#endif
+}

@@ -13,9 +13,9 @@ INLINE void LEVEL(triangle_tile)(int height, const Triangle *triangle, ptrdiff_t
             vec factor[3];
             UNROLL for (int i = 0; i < height; i++) factor[i] = v_set(factors[i * size + j]);
             UNROLL for (int u = 0; u < 4; u++) {
-                vec x = v_load(column + u * LANES);
-                KEEP_IN_REGISTER(x);
-                UNROLL for (int i = 0; i < height; i++) sum[i][u] = v_fma(factor[i], x, sum[i][u]);
+                const vec x = v_load(column + u * LANES);
+                UNROLL for (int i = 0; i < height; i++)
+                    sum[i][u] = v_accumulate(factor[i], x, sum[i][u]);
             }
         }
         UNROLL for (int i = 0; i < height; i++)
