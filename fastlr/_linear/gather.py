@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlr._config import settings
 from fastlr._core.gram import sample_origin, small_table
+from fastlr._core.verdict import Verdict, judge_sums
 from fastlr._input.data import TrainingData
-from fastlr._linear.accuracy import Verdict, judge, slopes_in_units
 from fastlr._linear.moments import Moments, table_bytes
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.reading import Draft, Reading, read_rows
@@ -18,7 +18,7 @@ from fastlr._memory import require_memory
 from fastlr._types import Array
 
 # Up to this much work, double-double sums cost less than finding out whether they are needed.
-_SMALL_WORK = 1 << 20
+_SMALL_WORK = 1 << 18
 _MAX_ORIGIN_LOSS = 16
 _ORIGIN_ATTEMPTS = 4
 _PILOT_FROM = 1 << 19  # numbers in X; below it, a second look at the targets is cheaper
@@ -57,7 +57,7 @@ def gather(data: TrainingData, objective: Objective | None) -> tuple[Moments, So
         solution = try_solve(draft.moments, objective)
         if solution is None:
             break
-        verdict = judge(draft, reading, solution, objective.fit_intercept, data.weights)
+        verdict = _judge(draft, reading, solution, objective.fit_intercept, data.weights)
         if verdict is Verdict.ACCEPT:
             return draft.moments, solution
         if verdict is Verdict.REDO_EXACTLY:
@@ -99,6 +99,27 @@ def _read_well_centred(data: TrainingData, reading: Reading) -> Draft:
     return draft
 
 
+def _judge(
+    draft: Draft, reading: Reading, solution: Solution, fit_intercept: bool, weights: Array | None
+) -> Verdict:
+    solution = _in_units(solution, reading.exponents)
+    verdict, fewest_rows = judge_sums(draft, reading.pilot, solution, fit_intercept)
+    if verdict is Verdict.ACCEPT and fewest_rows > 1:
+        rows = draft.moments.n_rows if weights is None else (weights / weights.max()).sum()
+        return verdict if rows >= fewest_rows else Verdict.REDO_EXACTLY
+    return verdict
+
+
+def _in_units(solution: Solution, exponents: Array | None) -> Solution:
+    if exponents is None:
+        return solution
+    d = 1 + solution.coef.shape[1]
+    return solution._replace(
+        coef=np.ldexp(solution.coef, exponents[1:d] - exponents[d:, None]),
+        intercept=np.ldexp(solution.intercept, -exponents[d:]),
+    )
+
+
 def _means(draft: Draft) -> Array:
     return np.concatenate([[0.0], draft.moments.means.hi])
 
@@ -117,6 +138,6 @@ def _sample_pilot(data: TrainingData, reading: Reading, objective: Objective) ->
 
 
 def _as_pilot(solution: Solution, moments: Moments, origin: Array) -> Array:
-    slopes, p = slopes_in_units(solution, moments.exponents), moments.n_features
+    slopes, p = _in_units(solution, moments.exponents).coef, moments.n_features
     offsets = (moments.table[0, 1:, 0] - origin[1:]) + moments.table[1, 1:, 0]
     return np.column_stack([offsets[p:] - (slopes * offsets[:p]).sum(axis=1), slopes])

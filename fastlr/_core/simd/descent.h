@@ -15,8 +15,8 @@ typedef struct {
 } DenseRows;
 
 enum {
-    ROWS_AHEAD = 16,       /* how early a shuffled row is asked for... */
-    LONG_ROWS_AHEAD = 6,   /* ...and one that is longer than LONG_ROW_LINES */
+    ROWS_AHEAD = 24,       /* how early a shuffled row is asked for... */
+    LONG_ROWS_AHEAD = 8,   /* ...and one that is longer than LONG_ROW_LINES */
     LONG_ROW_LINES = 4,
     SHORT_ROW_VECTORS = 4,
     ORDER_PADDING = 32,    /* entries after an order, so that looking ahead needs no test */

@@ -21,10 +21,10 @@ KERNEL void LEVEL(take_step)(ptrdiff_t width, double rate, ptrdiff_t n, const do
 INLINE void LEVEL(prefetch_row)(const DenseRows *rows, ptrdiff_t i, ptrdiff_t count,
                                 ptrdiff_t step, ptrdiff_t last_entry) {
     const char *row = matrix_address(&rows->X, i, 0);
-    if (!rows->ordered_y) PREFETCH(matrix_address(&rows->y, i, 0));
-    for (ptrdiff_t k = 0; k < count; k++) PREFETCH(row + k * step);
-    PREFETCH(row + last_entry);
-    if (rows->weights) PREFETCH(rows->weights + i);
+    if (!rows->ordered_y) PREFETCH_FAR(matrix_address(&rows->y, i, 0));
+    for (ptrdiff_t k = 0; k < count; k++) PREFETCH_FAR(row + k * step);
+    PREFETCH_FAR(row + last_entry);
+    if (rows->weights) PREFETCH_FAR(rows->weights + i);
 }
 
 /* For each row in turn, out += factor w r x, with r taken at θ. `out` is θ unless `mode` is
