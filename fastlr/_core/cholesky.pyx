@@ -164,6 +164,16 @@ cdef int factorise(Factor* factor, double* space, bint plain_only) except -1 nog
     return 1
 
 
+cdef void solve_roughly(const Factor* factor, double* x) noexcept nogil:
+    """x = inv(A) x by a float64 factor, with no refinement."""
+    cdef Py_ssize_t j
+    for j in range(factor.n):
+        x[j] *= factor.scale[j]
+    substitute(factor, x)
+    for j in range(factor.n):
+        x[j] *= factor.scale[j]
+
+
 cdef void solve(const Factor* factor, dd_array right, dd_array x) noexcept nogil:
     """The x of smallest norm that solves A x = right in the directions that are present."""
     if factor.exact:

@@ -6,7 +6,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport data_of
-from fastlr._core.cholesky cimport factor_space, factorise, solve
+from fastlr._core.cholesky cimport factor_space, factorise, solve, solve_roughly
 from fastlr._core.double_double cimport (
     dd,
     dd_add,
@@ -18,7 +18,6 @@ from fastlr._core.double_double cimport (
     dd_from,
     dd_get,
     dd_halves,
-    dd_neg,
     dd_of,
     dd_put,
     dd_sub,
@@ -124,9 +123,9 @@ cdef int targets_avoid_noise(System* system, const Table* table, Factor* near) e
         size = scaled_norm(table, rest.hi)
         goal = size * NEGLIGIBLE / max(system.inverse_norm, 1)
         while not size <= goal:
-            solve(near, rest, step)
             for j in range(p):
-                dd_put(step, j, dd_neg(dd_get(step, j)))
+                dd_put(step, j, dd_of(-rest.hi[j]))
+            solve_roughly(near, step.hi)
             dd_symv(table.level, p, gram, p + 2, step, rest)
             before, size = size, scaled_norm(table, rest.hi)
             if not size < before / 16:

@@ -1,7 +1,7 @@
 """Gram assembly from CSR rows, always in double-double. Only stored entries cost anything."""
 
 from libc.math cimport NAN, frexp, ldexp
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from fastlr._core.arrays cimport Matrix, data_of, matrix_at, view_matrix
@@ -31,9 +31,14 @@ cdef extern from "simd/sparse_gram.h" nogil:
     ctypedef struct Triangle:
         const Py_ssize_t* starts
         dd* sums
-        uint32_t* counts
+        uint8_t* counts
+        uint32_t* carries
 
+    void PREFETCH(const void* address) noexcept
     void add_sparse_row(int level, const SparseRow* row, const Triangle* out) noexcept
+
+cdef enum:
+    ENTRIES_AHEAD = 128
 
 cdef uint64_t BITS_OF_ONE = 0x3FF0000000000000
 
@@ -141,6 +146,10 @@ cdef bint add_rows(
             continue
         if row.weight < 0:
             row.weight = NAN
+        # The scattered sums keep the hardware from seeing these streams.
+        PREFETCH(source.values + indptr[i] + ENTRIES_AHEAD)
+        PREFETCH(source.values + indptr[i] + ENTRIES_AHEAD + 8)
+        PREFETCH(indices + indptr[i] + ENTRIES_AHEAD)
         load_row(source, indptr, indices, i, &row)
         any_others |= row.n_features > 0
         loaded = row  # so that `row` can stay in registers
@@ -167,11 +176,12 @@ cdef class SparseSums:
         cdef Py_ssize_t p = X.shape[1], q = len(origin)
         shifted = np.append(np.flatnonzero(origin[: 1 + p]), 1 + p)
         starts = np.minimum(np.arange(q + 1, dtype=np.intp), p + 2).cumsum()
-        sums, counts = np.zeros((starts[q], 2)), None
-        if weights is None and X.shape[0] < 1 << 32:
-            counts = np.zeros(starts[1 + p], np.uint32)
+        sums, counts, carries = np.zeros((starts[q], 2)), None, None
+        if weights is None and X.shape[0] < 1 << 40:
+            counts, carries = np.zeros(starts[1 + p], np.uint8), np.zeros(starts[1 + p], np.uint32)
         columns, values = np.empty((2, q), np.intp), np.empty((2, q))
-        self.borrowed = X, y, weights, scale, origin, shifted, starts, sums, counts, columns, values
+        self.borrowed = X, y, weights, scale, origin, shifted, starts, sums, counts, carries
+        self.borrowed += columns, values
         self.indptr, self.indices = data_of(X.indptr), data_of(X.indices)
         self.wide_indices, self.only_counted = X.indices.itemsize == 8, counts is not None
         self.level, self.source.p = level, p
@@ -182,7 +192,8 @@ cdef class SparseSums:
         self.source.origin = <double*>data_of(origin)
         self.source.shifted = <Py_ssize_t*>data_of(shifted)
         self.triangle = Triangle(
-            <Py_ssize_t*>data_of(starts), <dd*>data_of(sums), <uint32_t*>data_of(counts)
+            <Py_ssize_t*>data_of(starts), <dd*>data_of(sums), <uint8_t*>data_of(counts),
+            <uint32_t*>data_of(carries),
         )
         self.row.ones = <Py_ssize_t*>data_of(columns)
         self.row.others = self.row.ones + q
@@ -215,6 +226,7 @@ cdef class SparseSums:
                 if self.triangle.counts and i <= table.p:
                     for j in range(n):
                         line.hi[j] = self.triangle.counts[start + j]
+                        line.hi[j] += 256.0 * self.triangle.carries[start + j]
                     line.hi[0] = line.hi[i]
                     dd_accumulate(self.level, n, dd_array(line.hi, NULL), table_row(&table, i))
                 if i > table.p or not self.only_counted:  # or their pages were never touched

@@ -20,8 +20,9 @@ typedef struct {
     const ptrdiff_t *starts;
     dd *sums;
     /* Of pairs of ones; null if rows have weights. Column 0 would repeat the diagonal, and is
-     * left out. */
-    uint32_t *counts;
+     * left out. A byte each keeps them in cache, and `carries` takes every 256th. */
+    uint8_t *counts;
+    uint32_t *carries;
 } Triangle;
 
 #define FASTLR_KERNELS "sparse_gram_kernels.h"

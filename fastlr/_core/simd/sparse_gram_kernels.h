@@ -24,15 +24,23 @@ INLINE void LEVEL(scatter_constant)(ptrdiff_t n, dd a, const ptrdiff_t *at, dd *
     for (; j < n; j++) sums[at[j]] = dd_add(sums[at[j]], a);
 }
 
+INLINE void LEVEL(count)(uint8_t *cell, const Triangle *out) {
+    if (++*cell == 0) out->carries[cell - out->counts]++;
+}
+
 /* Count the pairs whose later member is among the `height` (at most 4) from ones[first] on. */
 INLINE void LEVEL(count_strip)(
     int height, ptrdiff_t first, const ptrdiff_t *ones, const Triangle *out) {
-    uint32_t *rows[4];
+    uint8_t *rows[4];
     UNROLL for (int a = 0; a < height; a++) rows[a] = out->counts + out->starts[ones[first + a]];
-    UNROLL for (int a = 0; a < height; a++)
-        UNROLL for (int b = 0; b <= a; b++) rows[a][ones[first + b]]++;
-    for (ptrdiff_t j = 0; j < first; j++)
-        UNROLL for (int a = 0; a < height; a++) rows[a][ones[j]]++;
+    for (ptrdiff_t j = 0; j < first; j++) {
+        const ptrdiff_t column = ones[j];
+        UNROLL for (int a = 0; a < height; a++) LEVEL(count)(rows[a] + column, out);
+    }
+    UNROLL for (int b = 0; b < height; b++) {
+        const ptrdiff_t column = ones[first + b];
+        UNROLL for (int a = b; a < height; a++) LEVEL(count)(rows[a] + column, out);
+    }
 }
 
 INLINE void LEVEL(count_pairs)(ptrdiff_t n, const ptrdiff_t *ones, const Triangle *out) {
@@ -47,7 +55,7 @@ KERNEL void LEVEL(add_sparse_row)(const SparseRow *row, const Triangle *out) {
     ptrdiff_t n_ones = row->n_ones, before = 0;
     dd weight = dd_of(row->weight);
     if (out->counts) {
-        out->counts[0]++;
+        LEVEL(count)(out->counts, out);
         LEVEL(count_pairs)(n_ones - 1, ones + 1, out);
     } else {
         for (ptrdiff_t i = 0; i < n_ones; i++)
