@@ -20,10 +20,12 @@ from fastlr._core.descent_shared cimport (
 
 
 cdef extern from "simd/levels.h" nogil:
-    void PREFETCH(const void* address) noexcept
+    void PREFETCH_FAR(const void* address) noexcept
 
 cdef enum:
     ENTRIES_AHEAD = 32
+
+cdef double LEAST_FACTOR = 1e-9
 
 # The part of a step that does not depend on the batch is value -= shrink value + drift. A column
 # takes those parts only when a row needs it, all at once. One column fills one cache line.
@@ -78,18 +80,20 @@ cdef class _View:
     cdef inline double entry(self, Py_ssize_t k) noexcept nogil:
         return self.shifted(k) * (self.scale[column_of(&self.X, k)] if self.scale else 1)
 
-    cdef inline void prefetch(self, const Py_ssize_t* order, const Column* columns) noexcept nogil:
+    cdef inline void prefetch(
+        self, const Py_ssize_t* order, const void* columns, Py_ssize_t column_size
+    ) noexcept nogil:
         """A row's place, its entries and its columns are three loads that wait for each other."""
         cdef Py_ssize_t k, size = 8 if self.X.is_int64 else 4
-        PREFETCH(<const char*>self.X.indptr + order[8] * size)
-        PREFETCH(matrix_address(&self.y, order[8], 0))
+        PREFETCH_FAR(<const char*>self.X.indptr + order[12] * size)
+        PREFETCH_FAR(matrix_address(&self.y, order[12], 0))
         if self.weights:
-            PREFETCH(self.weights + order[8])
-        for k in range(row_start(&self.X, order[4]), row_start(&self.X, order[4] + 1), 8):
-            PREFETCH(self.X.data + k)
-            PREFETCH(<const char*>self.X.indices + k * size)
-        for k in range(row_start(&self.X, order[1]), row_start(&self.X, order[1] + 1)):
-            PREFETCH(columns + column_of(&self.X, k))
+            PREFETCH_FAR(self.weights + order[12])
+        for k in range(row_start(&self.X, order[6]), row_start(&self.X, order[6] + 1), 8):
+            PREFETCH_FAR(self.X.data + k)
+            PREFETCH_FAR(<const char*>self.X.indices + k * size)
+        for k in range(row_start(&self.X, order[2]), row_start(&self.X, order[2] + 1)):
+            PREFETCH_FAR(<const char*>columns + column_of(&self.X, k) * column_size)
 
 
 def gradient_of(rows, theta, out, Py_ssize_t start, Py_ssize_t stop):
@@ -111,7 +115,7 @@ def gradient_of(rows, theta, out, Py_ssize_t start, Py_ssize_t stop):
             first, last = row_start(&view.X, i), row_start(&view.X, i + 1)
             r = 0
             for k in range(first, last):
-                PREFETCH(&pairs[column_of(&view.X, min(k + ENTRIES_AHEAD, end - 1)), 0])
+                PREFETCH_FAR(&pairs[column_of(&view.X, min(k + ENTRIES_AHEAD, end - 1)), 0])
                 r += view.shifted(k) * pairs[column_of(&view.X, k), 0]
             r += point[0] * view.one - view.target(i)
             total += w * r
@@ -121,6 +125,46 @@ def gradient_of(rows, theta, out, Py_ssize_t start, Py_ssize_t stop):
         gradient[0] = total * view.one
         for j in range(view.p):
             gradient[1 + j] = pairs[j, 1] * (view.scale[j] if view.scale else 1)
+    return squares
+
+
+cdef double descend_alike(
+    _View view, double* point, const Py_ssize_t* listed, Py_ssize_t n, double[::1] moves,
+    double rate, double intercept_shrink, double shrink
+) except? -1 nogil:
+    """Raw rows whose slopes all shrink alike, as under ridge: one factor holds all the shrinking.
+
+    That leaves one number a column, an eighth of the memory to wait for.
+    """
+    cdef double* slopes = point + 1
+    cdef Py_ssize_t b, i, j, k, size, first, last, unchecked = 0
+    cdef double r, factor = 1, squares = 0
+    while n:
+        size = min(moves.shape[0], n)
+        for b in range(size):
+            view.prefetch(listed + b, slopes, sizeof(double))
+            i, r = listed[b], 0
+            first, last = row_start(&view.X, i), row_start(&view.X, i + 1)
+            for k in range(first, last):
+                r += view.X.data[k] * slopes[column_of(&view.X, k)]
+            r = factor * r + (point[0] * view.one - view.target(i))
+            squares += view.weight(i) * r * r
+            moves[b] = rate / size * view.weight(i) * r
+            allow_interrupt(&unchecked, 1 + last - first)
+        point[0] -= intercept_shrink * point[0]
+        factor -= shrink * factor
+        for b in range(size):
+            point[0] -= moves[b] * view.one
+            r = moves[b] / factor
+            first, last = row_start(&view.X, listed[b]), row_start(&view.X, listed[b] + 1)
+            for k in range(first, last):
+                slopes[column_of(&view.X, k)] -= r * view.X.data[k]
+            allow_interrupt(&unchecked, 1 + last - first)
+        listed, n = listed + size, n - size
+        if factor < LEAST_FACTOR or n == 0:
+            for j in range(view.p):
+                slopes[j] *= factor
+            factor = 1
     return squares
 
 
@@ -136,15 +180,24 @@ def descend(
     cdef const Py_ssize_t* listed = <Py_ssize_t*>data_of(order)
     cdef Csr A
     view_csr(coupling, &A)
+    cdef double[::1] moves = np.empty(batch_size)
+    cdef double r, squares = 0, steps = 0, common = rate * shrink[1] if shrink else 0
+    # Under a stronger penalty, the common factor would have to be folded in too often.
+    if not (view.scale or constant or A.rows) and common < min(0.5, 64.0 / view.p):
+        if diagonal is None or (diagonal[1:] == diagonal[1]).all():
+            with nogil:
+                squares = descend_alike(
+                    view, point, listed + start, stop - start, moves, rate,
+                    rate * shrink[0] if shrink else 0, common,
+                )
+            return squares
     storage = np.empty((view.p + 2) * sizeof(Column), np.uint8)
     cdef char* memory = <char*>data_of(storage)
     cdef Column* intercept = <Column*>(memory + sizeof(Column) - <size_t>memory % sizeof(Column))
     cdef Column* columns = intercept + 1
     cdef Column* column
-    cdef double[::1] moves = np.empty(batch_size)
     cdef double[::1] coupled = np.zeros(view.p + 1 if A.rows else 1)
     cdef Py_ssize_t b, i, j, k, size, first, last, unchecked = 0
-    cdef double r, squares = 0, steps = 0
     with nogil:
         for j in range(view.p + 1):
             column = intercept + j
@@ -157,7 +210,7 @@ def descend(
         while start < stop:
             size = min(batch_size, stop - start)
             for b in range(size):
-                view.prefetch(listed + start + b, columns)
+                view.prefetch(listed + start + b, columns, sizeof(Column))
                 i = listed[start + b]
                 first, last = row_start(&view.X, i), row_start(&view.X, i + 1)
                 r = 0
