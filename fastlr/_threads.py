@@ -9,12 +9,15 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from fastlr._config import config, settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_SLOW_FROM = 200  # columns, from which LAPACK could keep Ctrl-C waiting
 
 
 def row_ranges(n_rows: int, step: int) -> list[tuple[int, int]]:
@@ -53,6 +56,25 @@ def parallel_fold(
         job.wait_for_helpers()
     if job.error is not None:
         raise job.error
+
+
+def patiently(size: int, call: Callable[[], Result]) -> Result:
+    """Wait for LAPACK on another thread, so that Ctrl-C need not; it then finishes unheeded.
+
+    The call must release the GIL, which most of `scipy.linalg.lapack` does not.
+    """
+    if size < _SLOW_FROM:
+        return call()
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="fastlr", daemon=True).start()
+    return outcome.result()
 
 
 class _Job:

@@ -146,3 +146,36 @@ def graded_svd(double[:, ::1] matrix):
         )
     check(info)
     return results[0].T, results[1] * (work[0] / work[1]), results[2]
+
+
+def graded_left_singular(double[::1, :] matrix):
+    """The left singular vectors, as rows, and the values of a matrix that is not wide.
+
+    The values keep their digits whatever the scales of its rows and columns. It is overwritten.
+    """
+    cdef blas_int m = matrix.shape[0], n = matrix.shape[1], info = 0
+    cdef blas_int room = 2 * n * n + (BLOCK + 6) * (m + n + BLOCK)
+    results = np.empty((n, m)), np.empty(n)
+    cdef double[:, ::1] left = results[0]
+    cdef double[::1] values = results[1], work = np.empty(room)
+    cdef blas_int[::1] indices = np.empty(m + 3 * n + 3, np.intc)
+    with nogil:
+        lapack.dgejsv(
+            b"F", b"U", b"N", b"N", b"N", b"N", &m, &n, &matrix[0, 0], &m, &values[0],
+            &left[0, 0], &m, &work[0], &n, &work[0], &room, &indices[0], &info,
+        )
+    check(info)
+    return results[0], results[1] * (work[0] / work[1])
+
+
+def inverse_of_root(root, bint squared=False):
+    """inv(L) for a lower triangular L, or if `squared` the lower triangle of inv(L L')."""
+    result = np.array(root, order="C")
+    cdef double[:, ::1] matrix = result
+    cdef blas_int n = matrix.shape[0], info = 0
+    with nogil:
+        lapack.dtrtri(b"U", b"N", &n, &matrix[0, 0], &n, &info)
+        if squared and info == 0:
+            lapack.dlauum(b"U", &n, &matrix[0, 0], &n, &info)
+    check(info)
+    return result

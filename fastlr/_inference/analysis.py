@@ -10,11 +10,12 @@ import numpy as np
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
 from fastlr._core.least_squares import noise_levels
+from fastlr._core.spectral import inverse_of_root
 from fastlr._linear.extended import Extended
 from fastlr._linear.moments import Moments
 from fastlr._linear.problem import Objective
 from fastlr._linear.solve import solve
-from fastlr._threads import serial_blas
+from fastlr._threads import patiently, serial_blas
 from fastlr._types import Array
 
 EPSILON = 2.0**-52
@@ -108,10 +109,8 @@ class Analysis:
             inverse = root.substitute(np.eye(len(kept))).T
             slopes = root.substitute(explained, transposed=True)
         else:
-            from scipy.linalg.lapack import dtrtri
-
             with serial_blas():
-                inverse = Extended.of(dtrtri(root.hi, lower=True)[0])
+                inverse = Extended.of(patiently(len(kept), lambda: inverse_of_root(root.hi)))
             slopes = Extended(factor.solve(cross.packed()))[0][kept]
         return Basis(kept, inverse, slopes, explained.hi, factor.null_space()[0])
 

@@ -9,6 +9,7 @@ import numpy as np
 from fastlr._inference.rows import LEVERAGE_ONE, TrainingRows
 from fastlr._input.parameters import check_choice, check_integer
 from fastlr._many.labels import Grouping
+from fastlr._threads import patiently
 from fastlr._types import Array
 
 _POWERS = {"HC2": 1, "HC3": 2}
@@ -156,7 +157,7 @@ def _assemble(
         middle = _products(feed, rows.analysis.rank)
     if rows.analysis.rss == 0:
         middle = np.zeros_like(middle)
-    covariance = loadings @ middle @ loadings.T
+    covariance = patiently(len(middle), lambda: loadings @ middle @ loadings.T)
     terms = ((loadings * np.sqrt(middle.diagonal())) ** 2).sum(axis=1)
     # A coefficient that rests on far quieter rows than the rest is lost in the rounding of Ω.
     if (terms > _MAX_CANCELLATION * covariance.diagonal()).any():

@@ -14,9 +14,9 @@ from fastlr._linear.extended import Extended, Triangulation
 from fastlr._linear.moments import Moments
 from fastlr._linear.pencil import Pencil, cleaned_product
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.singular import RightSingular, patiently
+from fastlr._linear.singular import RightSingular
 from fastlr._linear.spectrum import Spectrum
-from fastlr._threads import serial_blas
+from fastlr._threads import patiently, serial_blas
 from fastlr._types import Array
 
 _MAX_PLAIN_CONDITION = 1e4

@@ -18,8 +18,8 @@ from fastlr._input.sparse import is_sparse
 from fastlr._linear.extended import Extended, Triangulation
 from fastlr._linear.moments import Moments
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.singular import patiently
 from fastlr._memory import require_memory
+from fastlr._threads import patiently
 from fastlr._types import Array
 
 _ABSENT = -(1 << 20)  # the exponent of zero

@@ -1,18 +1,9 @@
 """The right half of an SVD, at the cost of a symmetric eigenproblem."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
-
 import numpy as np
 
 from fastlr._core import spectral
 from fastlr._types import Array
-
-Result = TypeVar("Result")
-
-_SLOW_FROM = 200  # columns, from which LAPACK could keep Ctrl-C waiting
 
 _REFINED_BELOW = 1e-4  # of the largest eigenvalue
 _CLEAR_GAP = 1e-6  # likewise
@@ -80,19 +71,3 @@ def _with_lowest_vectors(
         diagonal / top, beside[:-1] / top, squares[:small] / top, *one_block
     )
     return None if failed else (squares, components, vectors.T)
-
-
-def patiently(size: int, call: Callable[[], Result]) -> Result:
-    """Wait for LAPACK on another thread, so that Ctrl-C need not; it then finishes unheeded."""
-    if size < _SLOW_FROM:
-        return call()
-    outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="fastlr", daemon=True).start()
-    return outcome.result()

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
+from fastlr._core.spectral import inverse_of_root
 from fastlr._input.data import TrainingData
 from fastlr._input.values import check_weights
 from fastlr._linear.extended import Extended
@@ -16,7 +17,7 @@ from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.wide_columns import Columns
 from fastlr._linear.wide_system import System, graded_system, whole_system
 from fastlr._memory import require_memory
-from fastlr._threads import serial_blas
+from fastlr._threads import patiently, serial_blas
 from fastlr._types import Array
 from fastlr.exceptions import _warn
 
@@ -257,17 +258,17 @@ def _is_accurate(
 
 def _hat_trace(system: System, equations: Equations) -> float:
     """Of (Z Zᵀ + αI)⁻¹ Z Zᵀ."""
-    from scipy.linalg.lapack import dpotri
-
     kept, root = equations.factor.root()
     if len(kept) == 0:
         return 0.0
-    data_part = equations.data_part[np.ix_(kept, kept)]
+    data_part = equations.data_part
+    if not np.array_equal(kept, np.arange(len(data_part.hi))):
+        data_part = data_part[np.ix_(kept, kept)]
     if system.graded:
         half = Extended(root).substitute(data_part)
         return float(Extended(root).substitute(half.T).hi.trace())
     with serial_blas():
-        terms = dpotri(root[0].T)[0] * data_part.hi  # the upper triangle
+        terms = patiently(len(kept), lambda: inverse_of_root(root[0], squared=True)) * data_part.hi
     return float(2 * terms.sum() - terms.trace())
 
 

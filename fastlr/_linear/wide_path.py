@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastlr._core.spectral import graded_left_singular
 from fastlr._input.data import TrainingData
 from fastlr._linear.extended import Extended
 from fastlr._linear.held_out import held_out_squares
@@ -9,7 +10,7 @@ from fastlr._linear.problem import Objective
 from fastlr._linear.spectrum import Spectrum
 from fastlr._linear.wide import Wide
 from fastlr._linear.wide_system import System
-from fastlr._threads import row_ranges, serial_blas
+from fastlr._threads import patiently, row_ranges, serial_blas
 from fastlr._types import Array
 
 _MAX_CONDITION = 1e5  # for which float64 eigenvalues all keep eleven digits
@@ -87,14 +88,13 @@ class WidePath(Spectrum):
 
 def _by_eigenvalues(system: System, noise: float) -> tuple[Array, Array, int] | None:
     """Z's left singular vectors, as rows, its singular values over 2^power, and the power."""
-    from scipy.linalg import eigh
-
     if len(system.kept) == 0:
         return None
     power = int(system.exponents.max())
     shifts = system.exponents - power
+    gram = np.ldexp(system.gram.hi, shifts[:, None] + shifts)
     with serial_blas():
-        values, vectors = eigh(np.ldexp(system.gram.hi, shifts[:, None] + shifts), driver="evd")
+        values, vectors = patiently(len(gram), lambda: np.linalg.eigh(gram))
     if values[0] <= max(values[-1] / _MAX_CONDITION, noise**2):
         return None
     return vectors.T, np.sqrt(values), power
@@ -102,18 +102,12 @@ def _by_eigenvalues(system: System, noise: float) -> tuple[Array, Array, int] | 
 
 def _by_jacobi(wide: Wide, system: System) -> tuple[Array, Array, int]:
     """The same, with each singular value right to its own last digits, however small it is."""
-    from scipy.linalg.lapack import dgejsv
-
     order, root = wide.equations(system, 0).factor.root()
     if len(order) == 0:
         return np.zeros((0, 0)), np.zeros(0), 0
     lower = Extended(root).substitute(system.gram[:, order]).hi.copy()
     lower[order] = root[0]
     power = int(system.exponents.min() + system.exponents.max()) // 2
-    lower = np.ldexp(lower, (system.exponents - power)[:, None])
+    lower = np.asfortranarray(np.ldexp(lower, (system.exponents - power)[:, None]))
     with serial_blas():
-        # Full pivoting, left vectors only, and no small value set to zero.
-        values, vectors, _, work, _, info = dgejsv(lower, joba=2, jobv=3, jobr=0, jobp=0)
-    if info != 0:
-        raise ArithmeticError("The singular value decomposition of X did not converge.")
-    return vectors.T, values * (work[0] / work[1]), power
+        return *patiently(len(order), lambda: graded_left_singular(lower)), power
