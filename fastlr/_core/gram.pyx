@@ -135,19 +135,19 @@ cdef void look_ahead(
     """What to fetch during the block at `start`."""
     cdef Rows block = slice_rows(rows, start + step, start + 2 * step)
     cdef Matrix weights = Matrix(<const char*>block.weights, block.X.rows, 1, 8, 8, False)
-    lookahead_clear(ahead)
-    if block.weights:
-        lookahead_add(ahead, &weights)
-    lookahead_add(ahead, &block.Y)
     # Memory is slow to give short runs, so contiguous columns take turns at fetching long ones.
     cdef Py_ssize_t p = rows.X.columns, turns = max(1, min(4, LONG_RUN_COLUMNS // p))
     cdef Py_ssize_t turn = start // step % turns, first = turn * p // turns
     if rows.X.row_stride < rows.X.column_stride:
         start += (turns - turn) * step
-        block = slice_rows(rows, start, start + turns * step)
+        block.X = slice_rows(rows, start, start + turns * step).X
         block.X.data = matrix_address(&block.X, 0, first)
         block.X.columns = (turn + 1) * p // turns - first
-    lookahead_add(ahead, &block.X)
+    lookahead_clear(ahead)
+    lookahead_add(ahead, &block.X)  # first, since a few tiles may not get to the end
+    if block.weights:
+        lookahead_add(ahead, &weights)
+    lookahead_add(ahead, &block.Y)
 
 
 cdef void pack_weights(

@@ -28,4 +28,4 @@ cdef extern from "simd/gram.h" nogil:
 
 cdef inline bint blas_is_faster(int level, Py_ssize_t columns) noexcept nogil:
     """BLAS packs its operands again, which pays only for many columns."""
-    return columns >= (400 if level else 64)
+    return columns >= (1500 if level else 64)

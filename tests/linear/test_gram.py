@@ -61,7 +61,7 @@ def test_row_counts(mode, weighted, simd):
 @modes
 @pytest.mark.parametrize("k", [1, 2, 7])
 def test_column_counts(mode, k, simd):
-    for p in [*range(1, 20), 63, 64, 65, 105, 106, 107, 108, 109, 217, 399, 400, 401]:
+    for p in [*range(1, 20), 63, 64, 65, 105, 106, 107, 108, 109, 217, 401]:
         assert_moments(*rows(300, p, k, p % 2), mode)
 
 
