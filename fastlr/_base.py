@@ -82,6 +82,16 @@ class Regressor:
             setattr(self, name, value)
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn's metadata routing that `sample_weight` is wanted wherever given."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "partial_fit", "score"):
+            if hasattr(type(self), method):
+                getattr(request, method).add_request(param="sample_weight", alias=True)
+        return request
+
     def _set_fitted(self, schema: Schema, **fitted: Any) -> Self:
         """Replace the whole fit in one step, so that an interrupt cannot leave half of one."""
         for name, value in self.__dict__.copy().items():  # another thread may add a cached result

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import sklearn.exceptions
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -27,6 +28,16 @@ def test_pipeline_grid_search_and_clone():
     copy = clone(LinearRegression(fit_intercept=False).fit(x, x))
     assert repr(copy) == "LinearRegression(fit_intercept=False)"
     assert not hasattr(copy, "coef_")
+
+
+def test_metadata_routing_delivers_the_weights():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.standard_normal((60, 2)), rng.standard_normal(60), rng.random(60)
+    alone = LinearRegression().fit(X, y, weights)
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(LinearRegression()).fit(X, y, sample_weight=weights)
+        assert pipeline.score(X, y) == alone.score(X, y)
+        assert pipeline.score(X, y, sample_weight=weights) == alone.score(X, y, weights)
 
 
 @pytest.mark.parametrize("m", [50, 30_000])
