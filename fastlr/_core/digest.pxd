@@ -1,7 +1,7 @@
 # A digest is a table of moments for one target, with its row count and its units, in one run of
 # doubles: what `Moments` is in Python. With a count of zero, the rest means nothing.
 
-from fastlr._core.gram cimport Rows
+from fastlr._core.rows cimport Rows
 from fastlr._core.table cimport Table, table_at, table_size
 
 ctypedef struct Digest:

@@ -3,7 +3,6 @@ from fastlr._types import Array
 def small_table(
     X: Array, y: Array, weights: Array | None, level: int
 ) -> tuple[Array, int, float] | None: ...
-def sample_origin(X: Array, y: Array, weights: Array | None, scale: Array) -> Array: ...
 
 class GramPass:
     def __init__(

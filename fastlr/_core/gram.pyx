@@ -5,14 +5,7 @@ from libc.math cimport log
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from fastlr._core.arrays cimport (
-    MAX_WIDE_LANES,
-    data_of,
-    matrix_address,
-    matrix_at,
-    round_up,
-    view_matrix,
-)
+from fastlr._core.arrays cimport MAX_WIDE_LANES, Matrix, data_of, matrix_address, round_up
 from fastlr._core.blas cimport gemm, syrk
 from fastlr._core.double_double cimport (
     dd_accumulate,
@@ -28,6 +21,7 @@ from fastlr._core.double_double cimport (
 )
 from fastlr._core.memory cimport allocate
 from fastlr._core.moments cimport centre_table, origin_loss, table_in_range
+from fastlr._core.origin cimport choose_origin
 from fastlr._core.pack cimport (
     ROW_STEP,
     align_to_cache_line,
@@ -38,6 +32,7 @@ from fastlr._core.pack cimport (
     shift_exactly,
     tally_roots,
 )
+from fastlr._core.rows cimport slice_rows, view_rows
 from fastlr._core.table cimport square_column, table_at, table_row, table_size, view_table
 from fastlr._core.tiles cimport (
     Lookahead,
@@ -58,7 +53,6 @@ cdef enum:
     EXACT_ROWS = 128
     PLAIN_RUN = 4096  # rows that are summed in float64 before the sum moves to double-double
     LONG_RUN_COLUMNS = 160  # blocks of one column that may wait in the second-level cache
-    ORIGIN_SAMPLE = 15
     MAX_ORIGIN_LOSS = 64
 
 # The columns of [1, X, Y] are read as (value * scale - origin) * root of the weight. scale[0]
@@ -76,57 +70,12 @@ ctypedef struct Sums:
     Py_ssize_t rows, stride
 
 
-cdef Rows slice_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef Rows part = rows[0]
-    stop = min(stop, rows.X.rows)
-    part.X.rows = part.Y.rows = max(0, stop - start)
-    if start < stop:
-        part.X.data = matrix_address(&rows.X, start, 0)
-        part.Y.data = matrix_address(&rows.Y, start, 0)
-        if rows.weights:
-            part.weights += start
-    return part
-
-
 cdef inline Sums sums_shape(Py_ssize_t p, Py_ssize_t k) noexcept nogil:
     return Sums(dd_array(NULL, NULL), round_up(1 + p + k, 4), round_up(p + 2, 4) + 4 * (k > 1))
 
 
 cdef inline Py_ssize_t square_at(const Sums* sums, Py_ssize_t p, Py_ssize_t i) noexcept nogil:
     return i * sums.stride + (i if i <= p + 1 else sums.stride - 1)
-
-
-cdef void choose_origin(const Rows* rows, const double* scale, double* origin) noexcept nogil:
-    """The median of a few spread-out rows that have weight.
-
-    Unlike their mean, it is not moved by an outlier, and it is exact for a constant column.
-    """
-    cdef Py_ssize_t m = rows.X.rows, p = rows.X.columns
-    cdef Py_ssize_t parts = min(m, 5 if m < 256 else <Py_ssize_t>ORIGIN_SAMPLE)
-    cdef Py_ssize_t part, start, length, _, row, i, j, at, n = 0
-    cdef Py_ssize_t[<int>ORIGIN_SAMPLE] sample
-    cdef double[<int>ORIGIN_SAMPLE] ranked
-    cdef double value
-    for part in range(parts):
-        start = part * m // parts
-        length = (part + 1) * m // parts - start
-        # Uneven places within the parts, so that periodic data is not met at one phase.
-        row = start + (length * (part * 633 & 1023) >> 10)
-        for _ in range(length):
-            if not rows.weights or rows.weights[row] > 0:
-                sample[n] = row
-                n += 1
-                break
-            row = row + 1 if row + 1 < start + length else start
-    origin[0] = ranked[0] = 0
-    for j in range(p + rows.Y.columns):
-        for i in range(n):
-            row = sample[i]
-            value = matrix_at(&rows.X, row, j) if j < p else matrix_at(&rows.Y, row, j - p)
-            for at in range(i):
-                ranked[at], value = min(ranked[at], value), max(ranked[at], value)
-            ranked[i] = value
-        origin[1 + j] = ranked[n // 2] * scale[1 + j]
 
 
 cdef void look_ahead(
@@ -336,14 +285,6 @@ cdef int exact_table(const Rows* rows, Table* table, Tally* tally) except -1 nog
         free(scale)
 
 
-cdef Rows view_rows(X, y, weights) except *:
-    cdef Rows rows
-    view_matrix(X, &rows.X)
-    view_matrix(y, &rows.Y)
-    rows.weights = <double*>data_of(weights)
-    return rows
-
-
 cdef object empty = np.empty
 
 
@@ -357,14 +298,6 @@ def small_table(X, y, weights, int level):
     with nogil:
         done = exact_table(&rows, &table, &tally)
     return (array, tally.count, tally.log_weights) if done else None
-
-
-def sample_origin(X, y, weights, scale):
-    """A point near the mean of [1, X, Y] * scale, with 0 for the constant."""
-    cdef Rows rows = view_rows(X, y, weights)
-    origin = empty(len(scale))
-    choose_origin(&rows, <double*>data_of(scale), <double*>data_of(origin))
-    return origin
 
 
 cdef class GramPass:

@@ -3,7 +3,7 @@
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from fastlr._core.arrays cimport Matrix, data_of, matrix_address, matrix_at, round_up, view_matrix
+from fastlr._core.arrays cimport Matrix, data_of, matrix_address, matrix_at, round_up
 from fastlr._core.batch cimport (
     DOUBTFUL,
     MAX_BATCH_COLUMNS,
@@ -20,9 +20,9 @@ from fastlr._core.batch cimport (
 )
 from fastlr._core.digest cimport Digest, Shape, digest_at, digest_rows, digest_size
 from fastlr._core.exact_fit cimport exact_fit_space, fit_digest
-from fastlr._core.gram cimport Rows, slice_rows
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport ROW_STEP, align_to_cache_line, pack_block, pack_roots, panel_stride
+from fastlr._core.rows cimport Rows, slice_rows, view_rows
 from fastlr._core.tiles cimport Lookahead, PanelShape, lookahead_add, lookahead_clear, plain_gram
 
 
@@ -155,9 +155,7 @@ def fit_group_range(X, y, weights, order, bounds, results, Py_ssize_t start, Py_
     cdef Results view = view_results(results)
     cdef Groups groups
     cdef Py_ssize_t group, largest = 0
-    view_matrix(X, &groups.rows.X)
-    view_matrix(y, &groups.rows.Y)
-    groups.rows.weights = <double*>data_of(weights)
+    groups.rows = view_rows(X, y, weights)
     groups.order, groups.bounds = <Py_ssize_t*>data_of(order), <Py_ssize_t*>data_of(bounds)
     if groups.order:
         for group in range(start, stop):

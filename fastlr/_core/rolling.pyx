@@ -16,7 +16,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from fastlr._core.arrays cimport data_of, matrix_at, view_matrix
+from fastlr._core.arrays cimport data_of, matrix_at
 from fastlr._core.batch cimport (
     DOUBTFUL,
     MAX_BATCH_COLUMNS,
@@ -46,9 +46,9 @@ from fastlr._core.digest cimport (
     merge_digests,
 )
 from fastlr._core.exact_fit cimport exact_fit_space, fit_digest
-from fastlr._core.gram cimport Rows, slice_rows
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport align_to_cache_line
+from fastlr._core.rows cimport Rows, slice_rows, view_rows
 from fastlr._core.table cimport Table, table_row
 
 import numpy as np
@@ -76,9 +76,7 @@ cdef class Windows:
     cdef tuple borrowed
 
     def __cinit__(self, X, y, weights, Py_ssize_t window, Py_ssize_t min_rows, results):
-        view_matrix(X, &self.rows.X)
-        view_matrix(y, &self.rows.Y)
-        self.rows.weights = <double*>data_of(weights)
+        self.rows = view_rows(X, y, weights)
         self.results = view_results(results)
         self.shape = Shape(self.results.p, self.results.level)
         # With many columns, longer chunks keep the digests within a few times the size of X.

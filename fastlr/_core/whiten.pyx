@@ -7,10 +7,9 @@ orthonormal, and then to its residual e. Its leverage is |z|^2, and its score is
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from fastlr._core.arrays cimport data_of, round_up, view_matrix
+from fastlr._core.arrays cimport data_of, round_up
 from fastlr._core.blas cimport syrk, trmm
 from fastlr._core.double_double cimport dd_array, dd_from, dd_halves, plain_dot
-from fastlr._core.gram cimport Rows, slice_rows
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport (
     ROW_STEP,
@@ -20,6 +19,7 @@ from fastlr._core.pack cimport (
     panel_stride,
     shift_exactly,
 )
+from fastlr._core.rows cimport Rows, slice_rows, view_rows
 from fastlr._core.tiles cimport Lookahead, PanelShape, lookahead_add, lookahead_clear, plain_gram
 
 import numpy as np
@@ -103,9 +103,7 @@ cdef class Whitener:
         with `products` the sum of the scores' outer products, valid in its lower triangle.
         """
         cdef Rows rows
-        view_matrix(X, &rows.X)
-        view_matrix(y, &rows.Y)
-        rows.weights = <double*>data_of(weights)
+        rows = view_rows(X, y, weights)
         sums = np.zeros((round_up(self.rank, 4),) * 2) if products else None
         cdef Wanted wanted = Wanted(
             <double*>data_of(leverage), <double*>data_of(residuals), <double*>data_of(scores),

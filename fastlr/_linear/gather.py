@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._config import settings
-from fastlr._core.gram import sample_origin, small_table
+from fastlr._core.gram import small_table
+from fastlr._core.origin import sample_origin
 from fastlr._core.verdict import Verdict, judge_sums
 from fastlr._input.data import TrainingData
 from fastlr._linear.moments import Moments, table_bytes

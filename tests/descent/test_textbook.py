@@ -75,9 +75,10 @@ def test_sparse_with_absent_rows(batch_size, index_type):
 
 
 @pytest.mark.parametrize("shrink", [1e-12, 0.4, 1.0, 1.5])
-def test_sparse_columns_catch_up_on_any_shrinkage(shrink):
+@pytest.mark.parametrize("prior", [None, np.ones(9)])
+def test_sparse_columns_catch_up_on_any_shrinkage(shrink, prior):
     X, y, _ = make_data(60, 9)
-    assert_follows_definition(thinned(X), y, None, 1, alpha=shrink * 60 / 0.01, prior=np.ones(9))
+    assert_follows_definition(thinned(X), y, None, 1, alpha=shrink * 60 / 0.01, prior=prior)
 
 
 @pytest.mark.parametrize("batch_size", [20_000, None])

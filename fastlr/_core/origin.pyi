@@ -1,0 +1,3 @@
+from fastlr._types import Array
+
+def sample_origin(X: Array, y: Array, weights: Array | None, scale: Array) -> Array: ...
