@@ -138,6 +138,7 @@ def test_rows_can_be_added_below_256_mb(monkeypatch):
         smooth(series(4100), 50).partial_fit(sparse.identity(4100), series(4100))
 
 
+@pytest.mark.system
 def test_ctrl_c():
     n = 100_000
     R = sparse.diags([1.0, -1.0], [0, 60], (n - 60, n))

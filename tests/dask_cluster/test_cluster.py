@@ -17,6 +17,8 @@ from fastlr import LinearRegression, Ridge, RidgeCV, TikhonovCV, difference_matr
 from tests.streams.chunks import assert_same_fit, each_model, rows
 from tests.support.exact import coefficients, design, exact_fit, scaled_error
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
@@ -146,6 +148,6 @@ def test_a_worker_dies_during_the_fit(client, tmp_path):
     before = set(client.run(os.getpid).values())
     model = LinearRegression().fit(X.map_blocks(die_once, meta=X._meta), y)
     assert int(victim.read_text()) in before
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     assert_array_equal(model.coef_, LinearRegression().fit(X, y).coef_)
     assert_same_fit(model, LinearRegression().fit(X.compute(), y.compute()))

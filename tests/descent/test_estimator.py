@@ -234,6 +234,7 @@ def test_the_progress_bar_shows_the_loss(rate, capsys):
 
 @each_rule
 @each_form
+@pytest.mark.system
 def test_ctrl_c_inside_one_long_epoch(rate, form):
     X, y, _ = make_data(100_000, 10)
     R = np.random.default_rng(0).normal(size=(20_000, 10))  # a slow step
@@ -243,6 +244,7 @@ def test_ctrl_c_inside_one_long_epoch(rate, form):
     assert not hasattr(model, "coef_")
 
 
+@pytest.mark.system
 def test_ctrl_c_between_threaded_passes():
     X, y, _ = make_data(200_000, 10)
     model = GradientDescent(learning_rate=1e-3, max_iter=10**9, tol=None)

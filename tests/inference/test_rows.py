@@ -223,6 +223,7 @@ def test_no_copy_of_the_design(kind):
     assert peak < X.nbytes / 4
 
 
+@pytest.mark.system
 def test_ctrl_c():
     X, y, _ = noisy_line(900, 400)
     model = LinearRegression().fit(X, y)

@@ -126,6 +126,7 @@ def test_verbose(capsys):
     assert all(text in shown for text in ("Cross-validating", "Reweighting", "70/70"))
 
 
+@pytest.mark.system
 def test_ctrl_c():
     X, y, _ = sample(200_000, 3)
     model = fastlr.LocalRegression(1.0).fit(X, y)

@@ -145,6 +145,7 @@ def test_many_columns(p):
         assert_separate_fit(fits, group, groups == group, X, y)
 
 
+@pytest.mark.system
 def test_ctrl_c():
     X, y = problem(60_000, 100)
     assert_interruptible(lambda: fastlr.fit_groups(X, y, np.arange(len(y)) // 3))

@@ -161,6 +161,7 @@ def test_a_single_row():
     assert fastlr.fit_rolling([[2.0]], [6.0], 1, fit_intercept=False).coefficients == [[3]]
 
 
+@pytest.mark.system
 def test_ctrl_c():
     X, y = problem(100_000, 60)
     X[:, 1] = X[:, 0]

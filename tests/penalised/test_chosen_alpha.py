@@ -269,6 +269,7 @@ def test_sklearn_checks(estimator):
     assert_passes_sklearn_checks(estimator, weight_equivalence=False)
 
 
+@pytest.mark.system
 def test_ctrl_c():
     X, y = noisy(100_000, 20)
     assert_interruptible(lambda: RidgeCV(np.geomspace(1, 10, 200_000)).fit(X, y))

@@ -193,6 +193,7 @@ def test_sklearn_checks(estimator):
     assert_passes_sklearn_checks(estimator())
 
 
+@pytest.mark.system
 def test_ctrl_c():
     X, y = noisy(1900, 1800)
     assert_interruptible(lambda: Tikhonov(1e30, R=difference_matrix(1800)).fit(X, y), after=1.0)

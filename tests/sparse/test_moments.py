@@ -184,6 +184,7 @@ def test_every_schedule_gives_the_same_fit(weighted, monkeypatch):
     assert_allclose(serial._moments_.table[0], tables[0][0], rtol=1e-15)
 
 
+@pytest.mark.system
 def test_ctrl_c():
     rng = np.random.default_rng(10)
     X = sparse.csr_array(rng.uniform(1, 2, (10_000, 1000)))

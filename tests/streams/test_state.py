@@ -66,6 +66,7 @@ def test_a_bad_chunk_loses_nothing(make, chunk, message):
     assert_same_fit(model.partial_fit(X[100:], Y[100:]), make().fit(X, Y))
 
 
+@pytest.mark.system
 def test_ctrl_c_loses_nothing():
     rng = np.random.default_rng(0)
     first = rng.standard_normal((400, 300)), rng.standard_normal(400)

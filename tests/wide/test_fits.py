@@ -158,6 +158,7 @@ def test_agrees_with_the_moments(monkeypatch):
     assert dual.effective_dof_ == pytest.approx(primal.effective_dof_, rel=1e-10)
 
 
+@pytest.mark.system
 def test_ctrl_c():
     row = np.random.default_rng(0).standard_normal(2_001_000)
     X = np.lib.stride_tricks.sliding_window_view(row, 2_000_000)
