@@ -1,7 +1,9 @@
 """Fits on a cluster of two worker processes, on loopback."""
 
 import contextlib
+import os
 import threading
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -18,7 +20,8 @@ SLOPES = np.linspace(1, 2, COLUMNS)
 
 @pytest.fixture
 def start_cluster(tmp_path):
-    with contextlib.ExitStack() as stack:
+    # Dask sets the thread limits of its workers here too, where they would reach later suites.
+    with mock.patch.dict(os.environ), contextlib.ExitStack() as stack:
 
         def start(bytes_per_worker):
             cluster = LocalCluster(

@@ -12,6 +12,11 @@ from fastlr._input.parameters import check_choice, check_integer
 from fastlr._version import __version__
 
 SIMD_LEVELS = simd_levels()
+# As at import: starting a Dask cluster sets OMP_NUM_THREADS=1 in the parent, for its workers.
+_ENVIRONMENT = {
+    name: os.environ.get(name, "")
+    for name in ("FASTLR_SIMD", "FASTLR_NUM_THREADS", "OMP_NUM_THREADS")
+}
 
 
 class Settings(NamedTuple):
@@ -33,18 +38,18 @@ def settings() -> Settings:
 
 @functools.cache
 def _defaults() -> Settings:
-    simd = os.environ.get("FASTLR_SIMD") or SIMD_LEVELS[-1]
+    simd = _ENVIRONMENT["FASTLR_SIMD"] or SIMD_LEVELS[-1]
     level = SIMD_LEVELS.index(check_choice("FASTLR_SIMD", simd, SIMD_LEVELS))
     return Settings(_default_threads(), level)
 
 
 def _default_threads() -> int:
-    if ours := os.environ.get("FASTLR_NUM_THREADS", "").strip():
+    if ours := _ENVIRONMENT["FASTLR_NUM_THREADS"].strip():
         if not ours.isdecimal() or int(ours) < 1:
             raise ValueError(f"FASTLR_NUM_THREADS must be a positive integer, got {ours!r}.")
         return int(ours)
     # OpenMP allows a list, one count per nesting level. A bad value is not ours to reject.
-    openmp = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    openmp = _ENVIRONMENT["OMP_NUM_THREADS"].partition(",")[0].strip()
     if openmp.isdecimal() and int(openmp) > 0:
         return int(openmp)
     affinity = getattr(os, "sched_getaffinity", None)

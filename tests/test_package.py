@@ -64,3 +64,12 @@ def test_config_nests_and_applies_to_its_own_thread():
 def test_bad_config(bad):
     with pytest.raises(ValueError, match=next(iter(bad))), fastlr.config(**bad):
         pass
+
+
+def test_the_limit_that_a_cluster_sets_for_its_workers_does_not_reach_the_parent():
+    code = """
+import os, fastlr
+os.environ["OMP_NUM_THREADS"] = "1"
+print(fastlr.build_info()["threads"])
+"""
+    assert run(code, OMP_NUM_THREADS="3") == "3"
