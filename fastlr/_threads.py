@@ -8,11 +8,12 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from fastlr._config import config, settings
+from fastlr._core.guard import Guard
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -179,21 +180,21 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.users = 0
+        self.users: set[Guard] = set()
         self.saved: list[tuple[Any, int]] = []
 
-    def acquire(self) -> None:
+    def acquire(self, user: Guard) -> None:
         with self.lock:
-            self.users += 1
-            if self.users == 1:
+            self.users.add(user)
+            if not self.saved:
                 self.saved = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
                 for blas, _ in self.saved:
                     blas.set_num_threads(1)
 
-    def release(self) -> None:
+    def release(self, user: Guard) -> None:
         with self.lock:
-            self.users -= 1
-            if self.users == 0:
+            self.users.discard(user)
+            if not self.users:
                 self.restore()
 
     def restore(self) -> None:
@@ -202,15 +203,9 @@ class _SerialBlas:
         self.saved = []
 
 
-@contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
+def serial_blas() -> Guard:
     """Use around BLAS calls in tasks, whose threads would otherwise compete with BLAS's."""
-    limit = _serial_blas
-    try:
-        limit.acquire()
-        yield
-    finally:
-        limit.release()
+    return Guard(_serial_blas)
 
 
 def _reset_after_fork() -> None:

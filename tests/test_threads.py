@@ -1,3 +1,5 @@
+import _thread
+import signal
 import threading
 import time
 
@@ -37,11 +39,31 @@ def test_an_error_stops_the_job_and_nothing_runs_afterwards(failing):
     assert len(finished) == count < 100
 
 
-def test_overlapping_users_of_the_blas_limit():
-    def counts():
-        own = [b for b in threadpool_info() if b["user_api"] == "blas" and "scipy" in b["filepath"]]
-        return {blas["num_threads"] for blas in own}
+def counts():
+    own = [b for b in threadpool_info() if b["user_api"] == "blas" and "scipy" in b["filepath"]]
+    return {blas["num_threads"] for blas in own}
 
+
+def test_ctrl_c_at_the_very_end_of_a_block_still_lifts_the_blas_limit():
+    class Pressing:
+        __neg__ = staticmethod(_thread.interrupt_main)  # Python looks for no signal after `-`
+
+    def block(key):
+        with serial_blas():
+            return -key
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with threadpool_limits(2):
+            before = counts()
+            with pytest.raises(KeyboardInterrupt) as caught:
+                block(Pressing())
+            assert counts() == before, caught  # whose traceback keeps any generator alive
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_overlapping_users_of_the_blas_limit():
     if not counts():
         pytest.skip("this BLAS has no thread control")
     with threadpool_limits(2):
