@@ -1,5 +1,6 @@
 """What every `predict_interval` shares: its arguments, and the step from errors to limits."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +21,18 @@ def check_level(level: Any) -> float:
 
 def t_multiplier(level: float, dof: float) -> float:
     """The standard errors on each side of an interval; NaN without degrees of freedom."""
-    from scipy.special import stdtrit
+    from scipy.special import betaln, stdtr, stdtrit
 
+    if not dof > 0:
+        return math.nan
     # The lower tail, because (1 + level) / 2 rounds away the digits of a level near 1.
-    return -float(stdtrit(dof, (1 - level) / 2)) if dof > 0 else float("nan")
+    tail = (1 - level) / 2
+    t = -float(stdtrit(dof, tail))
+    if not t < 1e50:
+        return t
+    # One Newton step, since older SciPy finds the quantile to only eight digits.
+    log_density = -betaln(dof / 2, 0.5) - (math.log(dof) + (dof + 1) * math.log1p(t * t / dof)) / 2
+    return t + float(stdtr(dof, -t) - tail) * math.exp(-log_density)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Record pickles of the present format: python -m tests.compatibility.record
 
-Run it once for each new format version. It never replaces a file.
+Run it once for each new format version, with the oldest NumPy admitted, whose arrays every later
+one loads. It never replaces a file.
 """
 
 import pickle

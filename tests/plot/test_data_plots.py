@@ -41,10 +41,11 @@ def test_fit_draws_the_data_the_curve_and_the_band(model, kind):
     assert_allclose(np.unique(ax.collections[1].get_paths()[0].vertices[:, 1]), np.unique(limits))
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
-def test_any_estimator(frame):
+# Older scikit-learn cannot pick a Polars column by name.
+@pytest.mark.parametrize(("frame", "column"), [(pd.DataFrame, "dose"), (pl.from_pandas, 0)])
+def test_any_estimator(frame, column):
     X, y = wave()
-    cubic = make_column_transformer((PolynomialFeatures(3, include_bias=False), ["dose"]))
+    cubic = make_column_transformer((PolynomialFeatures(3, include_bias=False), [column]))
     model = make_pipeline(cubic, LinearRegression()).fit(frame(X), y)
     ax = plot.fit(model, frame(X), y)
     grid, curve = ax.lines[0].get_data()
