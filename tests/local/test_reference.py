@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 
 import fastlr
 from tests.support.hard_cases import assert_hard_case, hard_cases
@@ -37,7 +37,8 @@ def test_loess(case, exact):
         assert_allclose(std, expected["query_se_fit"], rtol=1e-9)
     else:
         assert_allclose(model._model_.fit.robustness, expected["robust_weights"], atol=1e-9)
-    t = stats.t.ppf(0.95, expected["one_delta"] ** 2 / expected["two_delta"])
+    dof = expected["one_delta"] ** 2 / expected["two_delta"]
+    t = optimize.brentq(lambda t: stats.t.cdf(t, dof) - 0.95, 1, 10)  # older `ppf` has 8 digits
     margin = t * np.hypot(std, expected["residual_scale"] / 2)
     limits = model.predict_interval(case["query"], level=0.9, sample_weight=4)
     assert_allclose(limits.T, [fitted - margin, fitted + margin], rtol=1e-8)
