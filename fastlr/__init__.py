@@ -10,11 +10,11 @@ except ImportError as _error:
 
 from fastlr._config import build_info, config
 from fastlr._descent.estimator import GradientDescent
+from fastlr._inference.summary import Summary
 from fastlr._linear.differences import difference_matrix
 from fastlr._linear.linear_regression import LinearRegression
 from fastlr._linear.ridge import Ridge, Tikhonov
 from fastlr._linear.ridge_cv import RidgeCV, TikhonovCV
-from fastlr._linear.summary import Summary
 from fastlr._local.estimators import LocalRegression, Loess
 from fastlr._many.fits import Fits
 from fastlr._many.groups import fit_groups

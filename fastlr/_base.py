@@ -11,7 +11,8 @@ import numpy as np
 from fastlr import _pickling
 from fastlr._dask.graphs import is_dask
 from fastlr._dask.score import score_partitions
-from fastlr._input.data import Query, Schema, check_query, check_scoring_data
+from fastlr._input.data import Query, check_query, check_scoring_data
+from fastlr._input.schema import Schema
 from fastlr._types import Array
 from fastlr.exceptions import _not_fitted
 
@@ -122,7 +123,12 @@ class Regressor:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return _pickling.dump(self.__dict__)
+        attributes = self.__dict__.copy()  # another thread may cache a result meanwhile
+        self._drop_derived(attributes)
+        return _pickling.dump(attributes)
+
+    def _drop_derived(self, attributes: dict[str, Any]) -> None:
+        """Take out of a pickle what can be worked out again."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = _pickling.load(state)

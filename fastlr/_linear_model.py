@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastlr._base import Regressor
+from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core.predict import predict_many_targets, predict_one_target
 from fastlr._dask.predict import lazy_on_dask
-from fastlr._threads import parallel_map, row_ranges, serial_blas
+from fastlr._threads import parallel_map, row_ranges
 from fastlr._types import Array
 from fastlr.exceptions import _warn
 

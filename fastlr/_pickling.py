@@ -31,8 +31,7 @@ def storable(tag: str) -> Callable[[Class], Class]:
 
 
 def dump(attributes: dict[str, Any]) -> dict[str, Any]:
-    # A copy, since another thread may cache a result meanwhile.
-    return {"format_version": FORMAT_VERSION, "attributes": _encode(attributes.copy())}
+    return {"format_version": FORMAT_VERSION, "attributes": _encode(attributes)}
 
 
 def load(state: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Protocol
 
+from fastlr._optional import require
+
 
 class Advance(Protocol):
     def __call__(self, steps: int = 1, /, **figures: float) -> None: ...
@@ -15,10 +17,7 @@ def progress(verbose: bool, total: int | None, description: str, unit: str) -> I
     if not verbose:
         yield lambda steps=1, /, **figures: None
         return
-    try:
-        from tqdm.auto import tqdm
-    except ImportError as error:
-        raise ImportError("verbose=True needs tqdm: pip install tqdm") from error
+    tqdm = require("tqdm.auto", "verbose=True").tqdm
 
     with tqdm(total=total, desc=description, unit=unit) as bar:
 

@@ -1,29 +1,30 @@
-"""A plain thread pool for kernels that release the GIL, and control of BLAS's own threads.
+"""A plain thread pool for kernels that release the GIL.
 
 OpenMP is not used because it hangs after `fork` and is missing on macOS.
 """
 
 import contextlib
-import functools
+import math
 import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from fastlr._config import config, settings
-from fastlr._core.guard import Guard
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_SLOW_FROM = 200  # columns, from which LAPACK could keep Ctrl-C waiting
 
 
 def row_ranges(n_rows: int, step: int) -> list[tuple[int, int]]:
     """Cut rows into (start, stop) ranges. Keep `step` independent of the thread count."""
     return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def even_count(tasks: int) -> int:
+    """At least this many tasks, in a number that divides evenly among the usual thread counts."""
+    return 1 << (tasks - 1).bit_length() if tasks < 8 else 8 * math.ceil(tasks / 8)
 
 
 def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -57,25 +58,6 @@ def parallel_fold(
         job.wait_for_helpers()
     if job.error is not None:
         raise job.error
-
-
-def patiently(size: int, call: Callable[[], Result]) -> Result:
-    """Wait for LAPACK on another thread, so that Ctrl-C need not; it then finishes unheeded.
-
-    The call must release the GIL, which most of `scipy.linalg.lapack` does not.
-    """
-    if size < _SLOW_FROM:
-        return call()
-    outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="fastlr", daemon=True).start()
-    return outcome.result()
 
 
 class _Job:
@@ -167,54 +149,11 @@ class _Pool:
                 self.jobs.get().help()
 
 
-@functools.cache
-def _blas_libraries() -> list[Any]:
-    import scipy.linalg  # noqa: F401  (loads the library that is to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread. The limit is process-wide, so its users are counted."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users: set[Guard] = set()
-        self.saved: list[tuple[Any, int]] = []
-
-    def acquire(self, user: Guard) -> None:
-        with self.lock:
-            self.users.add(user)
-            if not self.saved:
-                self.saved = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
-                for blas, _ in self.saved:
-                    blas.set_num_threads(1)
-
-    def release(self, user: Guard) -> None:
-        with self.lock:
-            self.users.discard(user)
-            if not self.users:
-                self.restore()
-
-    def restore(self) -> None:
-        for blas, threads in self.saved:
-            blas.set_num_threads(threads)
-        self.saved = []
-
-
-def serial_blas() -> Guard:
-    """Use around BLAS calls in tasks, whose threads would otherwise compete with BLAS's."""
-    return Guard(_serial_blas)
-
-
 def _reset_after_fork() -> None:
-    global _pool, _serial_blas
-    _serial_blas.restore()
-    _pool, _serial_blas = _Pool(), _SerialBlas()
+    global _pool
+    _pool = _Pool()
 
 
 _pool = _Pool()
-_serial_blas = _SerialBlas()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)

@@ -7,7 +7,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlr
-from fastlr._threads import parallel_fold, parallel_map, serial_blas
+from fastlr._blas import serial_blas
+from fastlr._threads import parallel_fold, parallel_map
 
 
 def test_results_come_in_order_from_several_threads():

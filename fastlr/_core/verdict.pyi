@@ -1,7 +1,7 @@
 import enum
 
 from fastlr._linear.problem import Solution
-from fastlr._linear.reading import Draft
+from fastlr._linear.sums.dense import Draft
 from fastlr._types import Array
 
 class Verdict(enum.IntEnum):

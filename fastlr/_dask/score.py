@@ -9,8 +9,8 @@ import numpy as np
 from fastlr._dask.predict import no_rows_of, snapshot_of
 from fastlr._dask.rows import DaskRows
 from fastlr._input.data import TrainingData
-from fastlr._linear.gather import gather_chunk
-from fastlr._linear.moments import Moments
+from fastlr._linear.sums.gather import gather_chunk
+from fastlr._linear.sums.moments import Moments
 
 
 def score_partitions(model: Any, X: Any, y: Any, sample_weight: Any) -> float:

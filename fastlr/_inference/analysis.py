@@ -1,21 +1,20 @@
 """What the moments of a single-target fit say about its uncertainty."""
 
-import contextlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fastlr._blas import patiently, serial_blas
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
 from fastlr._core.least_squares import noise_levels
 from fastlr._core.spectral import inverse_of_root
 from fastlr._linear.extended import Extended
-from fastlr._linear.moments import Moments
 from fastlr._linear.problem import Objective
 from fastlr._linear.solve import solve
-from fastlr._threads import patiently, serial_blas
+from fastlr._linear.sums.moments import Moments
 from fastlr._types import Array
 
 EPSILON = 2.0**-52
@@ -44,7 +43,7 @@ class Analysis:
     def __init__(self, moments: Moments, objective: Objective) -> None:
         self.moments, self.has_intercept = moments, objective.fit_intercept
         self.solution = solution = solve(moments, objective)
-        self.n_obs = moments.n_rows
+        self.n_obs, self.is_large = moments.n_rows, moments.n_features > _BLAS_IS_SERIAL_UP_TO
         self.rank = solution.rank + self.has_intercept
         self.df_residual = self.n_obs - self.rank
         self.weight_sum = float(moments.weight_sum.hi)
@@ -52,7 +51,7 @@ class Analysis:
 
         # Over the features, then the target.
         self.centre = moments.means if self.has_intercept else Extended.of(np.zeros(len(units) - 1))
-        self.raw_norms = np.sqrt(moments.squares + self.weight_sum * moments.means.hi**2)
+        self.raw_norms = moments.norms
         self.norms = np.sqrt(moments.squares) if self.has_intercept else self.raw_norms
         sizes = np.abs(np.r_[np.ldexp(solution.coef[0], units[1:-1] - units[-1]), 1])
         # The norm of residuals that the moments cannot tell from zero, and of those that merely
@@ -65,11 +64,6 @@ class Analysis:
     @property
     def sigma(self) -> float:
         return math.sqrt(self.rss / self.df_residual) if self.df_residual > 0 else math.nan
-
-    def blas_limit(self) -> contextlib.AbstractContextManager[None]:
-        """BLAS's own threads would compete with ours, and their number would change the digits."""
-        small = self.moments.n_features <= _BLAS_IS_SERIAL_UP_TO
-        return contextlib.nullcontext() if small else serial_blas()
 
     def in_residual_units(self, value: float) -> float:
         """A weighted residual, or σ, in the units of the data."""

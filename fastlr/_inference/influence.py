@@ -7,8 +7,8 @@ import numpy as np
 
 from fastlr._inference.analysis import Analysis
 from fastlr._inference.rows import LEVERAGE_ONE, TrainingRows
-from fastlr._linear.gather import gather
 from fastlr._linear.problem import Objective
+from fastlr._linear.sums.gather import gather
 from fastlr._types import Array
 
 _MIN_SHARE_LEFT = 1e-4  # of the RSS without a row; below it, the subtraction has lost digits

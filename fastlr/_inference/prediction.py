@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._inference.analysis import EPSILON, Analysis
-from fastlr._inference.rows import block_ranges, dense_rows, make_whitener
+from fastlr._inference.rows import block_ranges, make_whitener
 from fastlr._input.data import Query
+from fastlr._input.sparse import dense_rows
 from fastlr._threads import parallel_map
 from fastlr._types import Array
 from fastlr.exceptions import RankWarning, _warn
@@ -31,7 +33,7 @@ def fitted_errors(analysis: Analysis, query: Query) -> Array:
         squares[rows][outside] = np.nan
         return int(outside.sum())
 
-    with analysis.blas_limit():
+    with serial_blas(analysis.is_large):
         count = sum(parallel_map(read, [slice(*rows) for rows in block_ranges(n, p)]))
     if count:
         _warn(

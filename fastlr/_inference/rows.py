@@ -6,13 +6,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core.whiten import Whitener
 from fastlr._inference.analysis import Analysis
 from fastlr._input.data import TrainingData
+from fastlr._input.sparse import dense_rows
 from fastlr._input.values import check_weights
 from fastlr._linear.extended import Extended
-from fastlr._threads import parallel_fold, row_ranges, serial_blas
+from fastlr._threads import parallel_fold, row_ranges
 from fastlr._types import Array
 
 Result = TypeVar("Result")
@@ -58,11 +60,6 @@ def block_ranges(n_rows: int, n_features: int) -> list[tuple[int, int]]:
     return row_ranges(n_rows, max(16, rows // 16 * 16))
 
 
-def dense_rows(X: Any, rows: slice | Array) -> Array:
-    block = X[rows]
-    return block if isinstance(block, np.ndarray) else np.asarray(block.toarray())
-
-
 class Survey(NamedTuple):
     max_leverage: float
     products: Array  # Σ s sᵀ over the scores, if it was asked for
@@ -72,7 +69,7 @@ class TrainingRows:
     """The rows that a fit is said to come from. `survey` checks that claim."""
 
     def __init__(self, analysis: Analysis, data: TrainingData) -> None:
-        if data.y.size != data.n_rows:
+        if data.n_targets > 1:
             raise ValueError(f"The fit has one target, but y has shape {data.y.shape}.")
         self.analysis, self.data = analysis, data
         self._check_counts()
@@ -106,7 +103,7 @@ class TrainingRows:
                 with np.errstate(all="ignore"):  # bad values and leverage 1 are reported later
                     np.add(sums, part[3], out=sums)
 
-        with self.analysis.blas_limit():
+        with serial_blas(self.analysis.is_large):
             parallel_fold(lambda rows: read(*rows), self._ranges(self.data.n_rows), absorb)
         self._check_totals(*totals[:2])
         return Survey(totals[2], np.where(np.tri(len(sums), dtype=bool), sums, sums.T))

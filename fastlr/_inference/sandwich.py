@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._blas import patiently
 from fastlr._inference.rows import LEVERAGE_ONE, TrainingRows
+from fastlr._input.groups import Grouping
 from fastlr._input.parameters import check_choice, check_integer
-from fastlr._many.labels import Grouping
-from fastlr._threads import patiently
 from fastlr._types import Array
 
 _POWERS = {"HC2": 1, "HC3": 2}

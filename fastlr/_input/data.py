@@ -1,50 +1,18 @@
 """X, y and the weights together: their shapes, their alignment and the columns of a fit."""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from fastlr._input.arrays import FLOAT64, as_floats
 from fastlr._input.frames import Labels, Table, read_frame
+from fastlr._input.schema import Consumer, Schema, check_same_columns, check_same_targets
 from fastlr._input.sparse import as_csr, is_sparse
 from fastlr._input.values import check_finite, check_weights
-from fastlr._pickling import storable
 from fastlr._types import Array
 from fastlr.exceptions import _warn
-
-
-class Consumer(Protocol):
-    """Whatever the data is for, usually an estimator. Messages use the name of its class."""
-
-    @property
-    def _accepts_sparse(self) -> bool: ...
-    @property
-    def _accepts_many_targets(self) -> bool: ...
-
-
-@storable("schema")
-@dataclass(slots=True)
-class Schema:
-    """The columns of a fit."""
-
-    n_features: int
-    labels: Labels | None = None  # of a frame's columns
-    target_name: str | None = None  # of a named series, or a frame of one column
-    target_labels: Labels | None = None  # of a frame of targets
-
-    @property
-    def names(self) -> list[str] | None:
-        """The labels, if all of them are text."""
-        names = [label for label in self.labels or () if isinstance(label, str)]
-        return names if len(names) == self.n_features else None
-
-    def display_names(self) -> list[str]:
-        """A name for every column: its label, else x0, x1 and so on."""
-        labels = self.labels or range(self.n_features)
-        return [label if isinstance(label, str) else f"x{label}" for label in labels]
 
 
 @dataclass(slots=True)
@@ -66,6 +34,10 @@ class TrainingData:
     @property
     def n_rows(self) -> int:
         return len(self.y)
+
+    @property
+    def n_targets(self) -> int:
+        return self.y.size // len(self.y)
 
     @property
     def has_no_weight(self) -> bool:
@@ -255,43 +227,3 @@ def _check_index(name: str, index: Any, other: str, other_index: Any) -> None:
                 f"not {theirs!r}. Align them with {name}.loc[{other}.index], or pass "
                 f"{name}.to_numpy() to pair the rows by position."
             )
-
-
-def check_same_columns(
-    n_features: int, labels: Labels | None, fitted: Schema, consumer: Consumer
-) -> None:
-    expected = fitted.labels
-    if labels is not None and expected is not None and labels != expected:
-        given, known = set(labels), set(expected)
-        missing = [label for label in expected if label not in given]
-        unseen = [label for label in labels if label not in known]
-        if missing or unseen:
-            faults = [f"missing {list_some(missing)}"] * bool(missing)
-            faults += [f"unexpected {list_some(unseen)}"] * bool(unseen)
-            raise ValueError(f"The columns of X differ from those of the fit: {'; '.join(faults)}.")
-        if len(labels) == len(expected):
-            j = next(j for j in range(n_features) if labels[j] != expected[j])
-            raise ValueError(
-                f"The columns of X are in another order than in the fit: column {j} is "
-                f"{labels[j]!r}, not {expected[j]!r}. Select them in the order of the fit."
-            )
-    if n_features != fitted.n_features:
-        raise ValueError(
-            f"X has {n_features} features, but {type(consumer).__name__} is expecting "
-            f"{fitted.n_features} features as input."
-        )
-
-
-def check_same_targets(labels: Labels | None, fitted: Schema) -> None:
-    expected = fitted.target_labels
-    if labels and expected and len(labels) == len(expected) > 1 and labels != expected:
-        raise ValueError(
-            f"The columns of y are {list_some(labels)}, but in the fit they were "
-            f"{list_some(expected)}."
-        )
-
-
-def list_some(items: Sequence[Any], most: int = 12) -> str:
-    """The first few items, for a message."""
-    rest = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + rest

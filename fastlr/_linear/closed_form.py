@@ -9,15 +9,16 @@ import numpy as np
 
 from fastlr._dask.graphs import is_dask
 from fastlr._dask.rows import DaskRows, Summarise
-from fastlr._input.data import Schema, check_same_columns, check_same_targets, check_training_data
+from fastlr._input.data import check_training_data
+from fastlr._input.schema import Schema, check_same_columns, check_same_targets
 from fastlr._linear.continuing import check_change_of_settings, lock_of, same_setting
-from fastlr._linear.deferred import DeferredMoments
-from fastlr._linear.gather import gather_chunk
-from fastlr._linear.moments import Moments
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.rank import warn_of_dependence
 from fastlr._linear.routes import fit_rows
 from fastlr._linear.solve import solve
+from fastlr._linear.sums.deferred import DeferredMoments
+from fastlr._linear.sums.gather import gather_chunk
+from fastlr._linear.sums.moments import Moments
 from fastlr._linear_model import LinearModel
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class Mergeable(ClosedForm):
                 schema, rows.flat_target, objective, merged, solution, _relied_on_penalty_=False
             )
         data = check_training_data(X, y, sample_weight, self, scan=False)
-        objective = self._objective(data.schema.n_features, data.y.size // len(data.y))
+        objective = self._objective(data.schema.n_features, data.n_targets)
         moments, solution = fit_rows(data, objective)
         relied = objective.alpha > 0 and solution.condition < np.inf and type(data.X) is np.ndarray
         return self._store(
@@ -144,7 +145,7 @@ class Mergeable(ClosedForm):
         if getattr(X, "shape", (1,))[:1] == (0,) and np.shape(y)[:1] == (0,):
             return self
         data = check_training_data(X, y, sample_weight, self, scan=False, fitted=known)
-        objective = self._objective(data.schema.n_features, data.y.size // data.n_rows)
+        objective = self._objective(data.schema.n_features, data.n_targets)
         if data.has_no_weight:
             return self
         moments = gather_chunk(data, objective.fit_intercept)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastlr._input.sparse import as_csr, is_sparse
-from fastlr._linear.moments import Moments
 from fastlr._linear.problem import Objective
 from fastlr._linear.solve import try_solve
+from fastlr._linear.sums.moments import Moments
 
 _MAX_CONDITION = 1e5  # sums in float64 then still give ten digits
 _N_LOCKS = 61

@@ -1,6 +1,6 @@
 """Arrays of double-doubles, for the O(p²) and O(p³) algebra that float64 would spoil."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,11 @@ from fastlr._threads import parallel_map, row_ranges
 from fastlr._types import Array
 
 _PRODUCTS_PER_TASK = 1 << 22
+
+
+def for_rows(n_rows: int, products_per_row: int, task: Callable[[tuple[int, int]], object]) -> None:
+    """Run a double-double kernel on ranges of rows, in parallel."""
+    parallel_map(task, row_ranges(n_rows, 1 + _PRODUCTS_PER_TASK // (1 + products_per_row)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -95,9 +100,8 @@ class Extended:
             raise ValueError(f"Cannot multiply shapes {self.shape} and {other.shape}.")
         left, right = self._rows(), other.T._rows()
         out, level = np.empty((2, left.shape[1], right.shape[1])), settings().level
-        parallel_map(
-            lambda rows: row_products(left, right, out, *rows, level),
-            row_ranges(left.shape[1], 1 + _PRODUCTS_PER_TASK // (1 + right[0].size)),
+        for_rows(
+            left.shape[1], right[0].size, lambda rows: row_products(left, right, out, *rows, level)
         )
         return Extended(out.reshape(2, *self.shape[:-1], *other.shape[1:]))
 
@@ -110,9 +114,10 @@ class Extended:
         if self.shape != 2 * vectors.shape[-1:]:
             raise ValueError(f"Cannot substitute shape {vectors.shape} into {self.shape}.")
         lower, out, level = self.packed(), vectors._rows().copy(), settings().level
-        parallel_map(
+        for_rows(
+            out.shape[1],
+            lower[0].size,
             lambda rows: substitute(lower, out, transposed, *rows, level),
-            row_ranges(out.shape[1], 1 + _PRODUCTS_PER_TASK // (1 + lower[0].size)),
         )
         return Extended(out.reshape(vectors.parts.shape))
 

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from fastlr import _pickling
+from fastlr._blas import serial_blas
 from fastlr._inference import sandwich
 from fastlr._inference.analysis import Analysis
 from fastlr._inference.influence import Influence, measure_influence
 from fastlr._inference.prediction import fitted_errors
 from fastlr._inference.report import summarise
 from fastlr._inference.rows import TrainingRows
+from fastlr._inference.summary import Summary
 from fastlr._input.data import check_training_data
+from fastlr._input.groups import read_groups
 from fastlr._input.parameters import check_flag
 from fastlr._intervals import check_interval, check_level
 from fastlr._linear.closed_form import Mergeable
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.summary import Summary
 from fastlr._linear_model import linear_prediction
-from fastlr._many.labels import read_groups
 from fastlr._types import Array
 
 _OBJECTIVES = Objective(fit_intercept=False), Objective(fit_intercept=True)
@@ -143,7 +143,7 @@ class LinearRegression(Mergeable):
                     f"call summary(X, y, cov={kind!r})."
                 )
             rows = self._training_rows(analysis, X, y, sample_weight)
-            with analysis.blas_limit():
+            with serial_blas(analysis.is_large):
                 if kind == "classical":
                     rows.survey()
                 elif kind == "cluster":
@@ -152,7 +152,7 @@ class LinearRegression(Mergeable):
                     robust = sandwich.newey_west(rows, lags)
                 else:
                     robust = sandwich.heteroskedastic(rows, kind)
-        with analysis.blas_limit():
+        with serial_blas(analysis.is_large):
             return summarise(analysis, self._schema_, level, robust)
 
     def predict_interval(
@@ -236,5 +236,5 @@ class LinearRegression(Mergeable):
         data = check_training_data(X, y, weights, self, scan=False, fitted=self._schema_)
         return TrainingRows(analysis, data)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return _pickling.dump({k: v for k, v in self.__dict__.copy().items() if k != _CACHE})
+    def _drop_derived(self, attributes: dict[str, Any]) -> None:
+        attributes.pop(_CACHE, None)

@@ -11,15 +11,16 @@ import math
 
 import numpy as np
 
+from fastlr._blas import patiently
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
 from fastlr._core.least_squares import noise_levels
 from fastlr._input.sparse import is_sparse
 from fastlr._linear.extended import Extended, Triangulation
-from fastlr._linear.moments import Moments
+from fastlr._linear.overflow import require_in_range
 from fastlr._linear.problem import Objective, Solution
+from fastlr._linear.sums.moments import Moments
 from fastlr._memory import require_memory
-from fastlr._threads import patiently
 from fastlr._types import Array
 
 _ABSENT = -(1 << 20)  # the exponent of zero
@@ -28,10 +29,6 @@ _ARITHMETIC_NOISE = 1e-12
 _MOST_NOISE = 1e-4
 # Shares of its size at which an entry of R has cancelled: by our rounding, or by the caller's.
 _CANCELLED = (2.0**-84, 2.0**-68, 2.0**-48, 2.0**-42, 2.0**-36)
-_OUT_OF_RANGE = (
-    "A coefficient is outside the range of float64, because X, y and the prior differ too much "
-    "in magnitude. Change the units of one of them."
-)
 
 
 class Pencil:
@@ -77,8 +74,7 @@ class Pencil:
             moves = unknowns @ self.basis.ldexp(-exponents - self.units)
             moves = moves.ldexp(self.target_units + spill)
             theta = (moves + self.base.ldexp(self.target_units - self.units)).hi
-        if not np.isfinite(theta).all():
-            raise ValueError(_OUT_OF_RANGE)
+        require_in_range(theta)
         involved = self.shared.hi[:, self.lead :].any(axis=0)
         return Solution(
             np.ascontiguousarray(theta[:, self.lead :]),
@@ -195,8 +191,7 @@ class Pencil:
             prior = np.ldexp(
                 _full_prior(self.objective, self.moments), self.units - self.target_units
             )
-        if not np.isfinite(prior).all():
-            raise ValueError(_OUT_OF_RANGE)
+        require_in_range(prior)
         return np.asarray(prior)
 
     def _eliminate(self, null: Extended, whole: Extended, given: Array) -> None:

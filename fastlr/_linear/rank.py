@@ -1,11 +1,9 @@
 """Telling the user about dependent columns."""
 
-from collections.abc import Sequence
-
-from fastlr._input.data import Schema, list_some
-from fastlr._linear.moments import Moments
+from fastlr._input.schema import Schema
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.solve import dependent_in_float32
+from fastlr._linear.sums.moments import Moments
 from fastlr.exceptions import RankWarning, _warn
 
 
@@ -15,7 +13,7 @@ def warn_of_dependence(
     """At most one RankWarning."""
     if solution.dependent:
         message = (
-            f"The coefficients of {_columns(solution.dependent, schema)} are not unique: X has "
+            f"The coefficients of {schema.describe(solution.dependent)} are not unique: X has "
             f"rank {solution.rank} of {schema.n_features}. The solution of smallest norm is used."
         )
         if solution.repeats_intercept:
@@ -27,14 +25,12 @@ def warn_of_dependence(
     elif moments is not None and objective.alpha == 0:
         doubtful = dependent_in_float32(moments, solution, objective.fit_intercept)
         if doubtful:
-            _warn(
-                f"To within the rounding of float32, there is a dependency among "
-                f"{_columns(doubtful, schema)}. The values were taken as exact; if they are "
-                "rounded, these coefficients are noise. Drop a column, or compute X in float64.",
-                RankWarning,
-            )
+            _warn(describe_float32_doubt(schema.describe(doubtful)), RankWarning)
 
 
-def _columns(positions: Sequence[int], schema: Schema) -> str:
-    names = positions if schema.labels is None else [schema.labels[j] for j in positions]
-    return f"column{'s' * (len(names) > 1)} {list_some(names)}"
+def describe_float32_doubt(columns: str) -> str:
+    return (
+        f"To within the rounding of float32, there is a dependency among {columns}. The values "
+        "were taken as exact; if they are rounded, these coefficients are noise. Drop a column, "
+        "or compute X in float64."
+    )

@@ -11,19 +11,20 @@ import numpy as np
 
 from fastlr._dask.graphs import is_dask
 from fastlr._dask.rows import DaskRows
-from fastlr._input.data import Schema, TrainingData, check_training_data
+from fastlr._input.data import TrainingData, check_training_data
 from fastlr._input.folds import check_folds
 from fastlr._input.parameters import check_choice, check_number
-from fastlr._linear.criteria import CRITERIA, by_folds, by_leave_one_out, by_totals
-from fastlr._linear.decomposition import decompose
-from fastlr._linear.gather import gather_chunk
-from fastlr._linear.moments import Moments
-from fastlr._linear.path import Path
+from fastlr._input.schema import Schema
+from fastlr._linear.alpha.criteria import CRITERIA, by_folds, by_leave_one_out, by_totals
+from fastlr._linear.alpha.decomposition import decompose
+from fastlr._linear.alpha.path import Path
+from fastlr._linear.alpha.row_path import RowPath
 from fastlr._linear.problem import Objective
 from fastlr._linear.ridge import Penalised
 from fastlr._linear.routes import fit_rows, special_path
-from fastlr._linear.row_path import RowPath
 from fastlr._linear.solve import solve, try_solve
+from fastlr._linear.sums.gather import gather_chunk
+from fastlr._linear.sums.moments import Moments
 from fastlr._search import Search, check_candidates
 from fastlr._types import Array
 from fastlr.exceptions import _warn
@@ -66,7 +67,7 @@ class _ChosenAlpha(Penalised):
         if is_dask(X):
             return self._fit_dask(DaskRows(X, y, sample_weight, self), rule)
         data = check_training_data(X, y, sample_weight, self, scan=self.cv is not None)
-        objective = self._checked_objective(0.0, data.schema.n_features, data.y.size // len(data.y))
+        objective = self._checked_objective(0.0, data.schema.n_features, data.n_targets)
         path = None
         if self.cv is not None:
             folds = check_folds(self.cv, data)

@@ -7,17 +7,17 @@ import numpy as np
 
 from fastlr._core.banded import WIDEST
 from fastlr._input.data import TrainingData
-from fastlr._linear.band_matrix import BandMatrix
-from fastlr._linear.banded import Banded, BandFit
-from fastlr._linear.banded_path import BandedPath
-from fastlr._linear.deferred import DeferredMoments, defer_moments, moments_are_kept
-from fastlr._linear.gather import gather
-from fastlr._linear.moments import Moments
-from fastlr._linear.path import Path
+from fastlr._linear.alpha.path import Path
+from fastlr._linear.banded.fit import Banded, BandFit
+from fastlr._linear.banded.matrix import BandMatrix
+from fastlr._linear.banded.path import BandedPath
 from fastlr._linear.problem import Objective, Solution
 from fastlr._linear.solve import solve
-from fastlr._linear.wide import solve_wide
-from fastlr._linear.wide_path import WidePath
+from fastlr._linear.sums.deferred import DeferredMoments, defer_moments, moments_are_kept
+from fastlr._linear.sums.gather import gather
+from fastlr._linear.sums.moments import Moments
+from fastlr._linear.wide.fit import solve_wide
+from fastlr._linear.wide.path import WidePath
 
 _FEW_COLUMNS = 100  # whose moments are quick, whatever the rows are like
 # Below this share of X, a penalty leaves rounding noise in X to be fitted, which only the other

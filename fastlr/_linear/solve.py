@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core import penalised
 from fastlr._core.cholesky import LAPACK_FROM, Cholesky
 from fastlr._core.least_squares import least_squares, noise_levels
 from fastlr._core.penalty_gram import add_dense_gram, add_sparse_gram
 from fastlr._input.sparse import is_sparse
-from fastlr._linear.moments import Moments
 from fastlr._linear.pencil import Pencil
 from fastlr._linear.problem import Objective, Solution
-from fastlr._threads import serial_blas
+from fastlr._linear.sums.moments import Moments
 from fastlr._types import Array
 
 # Below it, BLAS's threads save less than their spinning costs whatever runs next.
@@ -86,9 +86,9 @@ def _penalty_gram(R: Any) -> Array:
 def _with_lapack(moments: Moments, kernel: Callable[..., Any], *arguments: Any) -> Any:
     threads, level = settings()
     p = moments.table.shape[2] - 2
-    if p + 1 < LAPACK_FROM or (p >= _THREADED_LAPACK_FROM and threads > 1):
+    if p + 1 < LAPACK_FROM:
         return kernel(*arguments, level)
-    with serial_blas():
+    with serial_blas(p < _THREADED_LAPACK_FROM or threads == 1):
         return kernel(*arguments, level)
 
 

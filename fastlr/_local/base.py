@@ -12,9 +12,10 @@ import numpy as np
 from fastlr._base import Regressor
 from fastlr._dask.predict import lazy_on_dask
 from fastlr._input.arrays import describe_place
-from fastlr._input.data import Query, Schema, TrainingData
+from fastlr._input.data import Query, TrainingData
 from fastlr._input.folds import check_folds
 from fastlr._input.parameters import InvalidKindError, check_choice, check_flag, check_number
+from fastlr._input.schema import Schema
 from fastlr._intervals import check_interval
 from fastlr._local.job import Rows
 from fastlr._local.model import Answer, LocalFit, Model
@@ -22,7 +23,6 @@ from fastlr._local.selection import CrossValidation
 from fastlr._local.smoother import Smoother
 from fastlr._local.units import standard_deviations
 from fastlr._memory import require_memory
-from fastlr._pickling import dump
 from fastlr._progress import progress
 from fastlr._types import Array
 from fastlr.exceptions import SparseDataWarning, _warn
@@ -209,11 +209,9 @@ class LocalEstimator(Regressor):
         _warn_of_sparse_data(answer, faults)
         return answer
 
-    def __getstate__(self) -> dict[str, Any]:
-        attributes = dict(self.__dict__)
+    def _drop_derived(self, attributes: dict[str, Any]) -> None:
         if "_model_" in attributes:
-            attributes["_model_"] = self._model_.fit
-        return dump(attributes)
+            attributes["_model_"] = attributes["_model_"].fit
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from fastlr._optional import require
 from fastlr._types import Array
 
 
@@ -67,10 +68,7 @@ class Fits:
         >>> list(frame)[4:]
         ['sigma', 'r_squared', 'n_obs', 'rank']
         """
-        try:
-            import pandas
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas, which is not installed.") from error
+        pandas = require("pandas", "to_frame")
         index = self._index
         if self.labels is not None:
             # A list, so that tuples become levels; pandas has no index of float16.

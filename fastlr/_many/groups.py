@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._core.digest import BadValueError
 from fastlr._core.exact_fit import fit_moments
 from fastlr._core.groups import fit_group_range
 from fastlr._input.data import TrainingData
+from fastlr._input.groups import Grouping, read_groups
 from fastlr._input.parameters import check_flag, check_number
 from fastlr._input.values import check_weights
-from fastlr._linear.gather import gather_chunk
 from fastlr._linear.problem import Objective
+from fastlr._linear.sums.gather import gather_chunk
 from fastlr._many.fits import Fits
-from fastlr._many.labels import Grouping, read_groups
 from fastlr._many.results import WORK_PER_TASK, Results, read_data, solve_work
 from fastlr._threads import parallel_map
 from fastlr._types import Array
@@ -89,7 +90,7 @@ def _fit_all(data: TrainingData, grouping: Grouping, results: Results) -> bool:
     large = (sizes > _MAX_SMALL_ROWS) | (work > _MAX_SMALL_WORK)
     arguments = data.X, data.y, data.weights, grouping.order, grouping.bounds, results
     try:
-        with results.blas_limit():
+        with serial_blas(results.uses_lapack):
             parallel_map(
                 lambda task: fit_group_range(*arguments, *task), _tasks(work + solve_work(p), large)
             )
@@ -117,5 +118,5 @@ def _fit_large(data: TrainingData, rows: Any, results: Results, group: int) -> N
         return
     part = replace(data, X=data.X[rows], y=data.y[rows], weights=weights)
     moments = gather_chunk(part, results.fit_intercept)
-    with results.blas_limit():
+    with serial_blas(results.uses_lapack):
         fit_moments(moments.table, moments.exponents, moments.n_rows, results, group)

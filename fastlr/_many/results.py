@@ -1,17 +1,17 @@
 """The arrays that the kernels fill, and their way to the user."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
 
 from fastlr._config import settings
 from fastlr._core.cholesky import LAPACK_FROM
-from fastlr._input.data import TrainingData, check_training_data, list_some
+from fastlr._input.data import TrainingData, check_training_data
+from fastlr._input.schema import list_some
 from fastlr._linear.problem import Objective
+from fastlr._linear.rank import describe_float32_doubt
 from fastlr._many.fits import Fits
 from fastlr._memory import require_memory
-from fastlr._threads import serial_blas
 from fastlr._types import Array
 from fastlr.exceptions import RankWarning, _warn
 
@@ -38,15 +38,11 @@ class Results:
         require_memory(16 * n_fits * (width + 2), f"The result of {n_fits:,} fits")
         self.schema, self.is_float32 = data.schema, data.float32_columns
         self.fit_intercept, self.alpha = objective.fit_intercept, objective.alpha
-        self.level = settings().level
+        self.level, self.uses_lapack = settings().level, p >= LAPACK_FROM
         self.coefficients, self.std_errors = np.empty((n_fits, width)), np.empty((n_fits, width))
         self.sigma, self.r_squared = np.empty(n_fits), np.empty(n_fits)
         self.n_obs, self.rank = np.empty(n_fits, np.int64), np.empty(n_fits, np.int64)
         self.dependent = np.zeros((2, p), bool)  # in some fit: exactly, and to within float32
-
-    def blas_limit(self) -> Any:
-        """A context for the tasks, whose larger solves call LAPACK."""
-        return serial_blas() if self.schema.n_features >= LAPACK_FROM else contextlib.nullcontext()
 
     def finish(self, labels: Array | None, index: Any) -> Fits:
         """Give at most one RankWarning, and freeze."""
@@ -66,7 +62,7 @@ class Results:
         )
 
     def _describe_dependence(self, labels: Array | None) -> str:
-        exact, rounded = (self._columns(flags) for flags in self.dependent)
+        exact, rounded = (np.flatnonzero(flags).tolist() for flags in self.dependent)
         sentences = []
         if exact:
             fitted = ~np.isnan(self.coefficients[:, 0])
@@ -76,19 +72,12 @@ class Results:
             else:
                 where = f"groups, labelled {', '.join(map(str, labels[fits[:6]]))}"
             sentences.append(
-                f"The coefficients of {exact} are not unique in {len(fits):,} of "
-                f"{len(self.rank):,} {where}{' and others' * (len(fits) > 6)}. The solutions of "
-                "smallest norm are used, and `rank` shows which fits these are."
+                f"The coefficients of {self.schema.describe(exact)} are not unique in "
+                f"{len(fits):,} of {len(self.rank):,} {where}{' and others' * (len(fits) > 6)}. "
+                "The solutions of smallest norm are used, and `rank` shows which fits these are."
             )
         if rounded:
             sentences.append(
-                f"To within the rounding of float32, some fits have a dependency among {rounded}. "
-                "The values were taken as exact; if they are rounded, these coefficients are "
-                "noise. Drop a column, or compute X in float64."
+                describe_float32_doubt(f"{self.schema.describe(rounded)} in some fits")
             )
         return " ".join(sentences)
-
-    def _columns(self, flags: Array) -> str:
-        labels = self.schema.labels or range(len(flags))
-        names = [labels[j] for j in np.flatnonzero(flags)]
-        return f"column{'s' * (len(names) > 1)} {list_some(names)}" if names else ""

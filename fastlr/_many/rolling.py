@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastlr._blas import serial_blas
 from fastlr._core.rolling import Windows
 from fastlr._input.parameters import check_flag, check_integer, check_number
 from fastlr._linear.problem import Objective
@@ -83,7 +84,7 @@ def fit_rolling(
         parallel_map(lambda r: windows.accumulate(*r), row_ranges(windows.n_digests, chunks))
     work = solve_work(p)
     step = max(WORK_PER_TASK // work, min(_MIN_WINDOWS_PER_TASK, 1 + _MAX_WORK_PER_TASK // work))
-    with results.blas_limit():
+    with serial_blas(results.uses_lapack):
         parallel_map(lambda r: windows.fit(*r), row_ranges(m, step))
     index = next((value.index for value in (X, y) if hasattr(value, "iloc")), None)
     return results.finish(None, index)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._optional import require
 from fastlr._types import Array
 
 DATA, MODEL, GUIDE = "#2f6690", "#d1495b", "#777777"
@@ -14,13 +15,7 @@ _SPARSE_CELL = 2  # a cell with no more rows shows them one by one
 
 
 def pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            'fastlr.plot needs matplotlib: install it, or run pip install ".[plot]" in the clone.'
-        ) from error
-    return pyplot
+    return require("matplotlib.pyplot", "fastlr.plot")
 
 
 def axes_or_new(ax: Any, height: float = 4.2) -> Any:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._inference.rows import dense_rows
 from fastlr._input.parameters import check_choice
+from fastlr._input.sparse import dense_rows
 from fastlr._intervals import check_level
 from fastlr._types import Array
 from fastlr.plot._canvas import MODEL, axes_or_new, cloud, literal, percent

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastlr._base import Regressor
-from fastlr._input.data import TrainingData, check_same_columns, check_training_data
+from fastlr._input.data import TrainingData, check_training_data
+from fastlr._input.schema import check_same_columns
 from fastlr._types import Array
 
 
@@ -25,7 +26,7 @@ def read_data(model: Any, X: Any, y: Any, sample_weight: Any) -> TrainingData:
     """With a 1-D y, and the column names of the fit where the data has none."""
     check_model(model, "predict", "a fitted estimator")
     data = check_training_data(X, y, sample_weight, _Plot())
-    if data.y.size != data.n_rows:
+    if data.n_targets > 1:
         raise ValueError(f"A plot shows one target, but y has shape {data.y.shape}.")
     data.y, schema = data.y.reshape(-1), data.schema
     if data.target_labels and isinstance(data.target_labels[0], str):

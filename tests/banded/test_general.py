@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 
 import fastlr
-from fastlr._linear.deferred import DeferredMoments
+from fastlr._linear.sums.deferred import DeferredMoments
 
 N = 104
 

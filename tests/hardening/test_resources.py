@@ -34,7 +34,6 @@ def test_small_fits_do_not_grow_memory(name):
 
 @pytest.mark.system
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "RidgeCV"])
-@pytest.mark.system
 def test_ctrl_c_stops_a_closed_form_fit(name):
     X = np.lib.stride_tricks.sliding_window_view(np.random.default_rng(0).random(8_000_000), 900)
     model = ESTIMATORS[name](900)

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from fastlr import LinearRegression, RankWarning
 from fastlr._core.cholesky import Cholesky
 from fastlr._input.data import check_training_data
-from fastlr._linear import gather as gather_module
 from fastlr._linear.problem import Objective
 from fastlr._linear.solve import solve
+from fastlr._linear.sums import gather as gather_module
 from tests.support.exact import coefficients, design, exact_fit, scaled_error
 from tests.support.hard_cases import assert_hard_case, hard_cases
 from tests.support.reference import reference_cases

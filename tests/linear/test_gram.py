@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
 from fastlr._input.data import check_training_data
-from fastlr._linear.reading import Reading, read_rows
+from fastlr._linear.sums.dense import Reading, read_rows
 from tests.support.layouts import LAYOUTS
 
 ROWS = [1, 2, 7, 8, 9, 15, 16, 17, 127, 128, 129, 255, 256, 257, 4095, 4097]

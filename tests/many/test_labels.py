@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import fastlr
-from fastlr._many.labels import read_groups
+from fastlr._input.groups import read_groups
 from fastlr._many.results import read_data
 from tests.many.checks import assert_identical, problem
 

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from fastlr import LinearRegression, RankWarning, Ridge, Tikhonov, difference_matrix
 from fastlr._input.data import check_training_data
-from fastlr._linear.gather import gather
 from fastlr._linear.problem import Objective
+from fastlr._linear.sums.gather import gather
 from tests.penalised.oracle import Exact
 from tests.penalised.problems import DESIGNS, INTERCEPTS, PENALTIES, noisy, problem
 from tests.support.exact import coefficients, scaled_error

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import fastlr
 from fastlr import LinearRegression, RankWarning
-from fastlr._linear import sparse_reading
+from fastlr._linear.sums import sparse as sparse_reading
 from tests.support.exact import coefficients, design, exact_fit, exact_gram, scaled_error
 from tests.support.interrupt import assert_interruptible
 from tests.support.reference import reference_cases

@@ -1,17 +1,17 @@
 """One threaded pass over dense rows."""
 
-import contextlib
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core import moments as kernels
 from fastlr._core.gram import GramPass
 from fastlr._input.data import TrainingData
-from fastlr._linear.moments import Moments
-from fastlr._threads import parallel_fold, row_ranges, serial_blas
+from fastlr._linear.sums.moments import Moments
+from fastlr._threads import even_count, parallel_fold, row_ranges
 from fastlr._types import Array
 
 # The work of a row is about q (q + 24) for q columns: its products, and its packing.
@@ -71,7 +71,7 @@ def read_rows(data: TrainingData, reading: Reading, features_of: Moments | None 
         moments.log_weight_sum += part[2]
 
     work = (2 * q - p) * (p + 24) * (_EXACT_COST if reading.exact else 1)
-    with serial_blas() if gram.uses_blas else contextlib.nullcontext():
+    with serial_blas(gram.uses_blas):
         parallel_fold(lambda rows: gram.sums(*rows), _chunks(m, work), absorb)
     residual_squares = table[0, 1 + p :, 1 + p].copy()
     if reading.pilot is not None:
@@ -80,10 +80,9 @@ def read_rows(data: TrainingData, reading: Reading, features_of: Moments | None 
 
 
 def _chunks(n_rows: int, work_per_row: int) -> list[tuple[int, int]]:
-    """Equal ranges, in a number that divides evenly among the usual numbers of threads."""
+    """Equal ranges."""
     if n_rows * work_per_row < _WORK_FOR_THREADS:
         return [(0, n_rows)]
     rows = max(_ROWS_PER_TASK, _WORK_PER_TASK // work_per_row)
     count = max(2, math.ceil(n_rows / min(rows, max(64, _MAX_WORK_PER_TASK // work_per_row))))
-    count = 1 << (count - 1).bit_length() if count < 8 else 8 * math.ceil(count / 8)
-    return row_ranges(n_rows, 16 * math.ceil(n_rows / count / 16))
+    return row_ranges(n_rows, 16 * math.ceil(n_rows / even_count(count) / 16))

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlr._linear.alpha.path import LEVEL, bounded_range
 from fastlr._types import Array
 
-_LEVEL = 1e-6  # a direction that is shrunk, or kept, by less than this share has levelled off
 _LOWEST_SHRINKAGE = 1e-18
-_ALPHA_LIMIT = 1e300
 
 
 @dataclass(eq=False)
@@ -38,19 +37,16 @@ class Spectrum:
     def alpha_range(self) -> tuple[float, float]:
         penalised = self.roots > 0
         if not penalised.any():
-            return _LEVEL, 1 / _LEVEL
+            return LEVEL, 1 / LEVEL
         # The best shrinkage is about the ratio of noise to signal, however small that is.
         spare, signal = self.n_rows - len(self.roots), self.energies[penalised].max()
-        shrinkage = _LEVEL
+        shrinkage = LEVEL
         if spare > 0 and signal > 0:
-            shrinkage = np.clip(1e-2 * self.least_rss / spare / signal, _LOWEST_SHRINKAGE, _LEVEL)
+            shrinkage = np.clip(1e-2 * self.least_rss / spare / signal, _LOWEST_SHRINKAGE, LEVEL)
         with np.errstate(over="ignore", under="ignore"):
             low = shrinkage * self.roots.max() ** -2.0
-            high = self.roots[penalised].min() ** -2.0 / _LEVEL
-        return (
-            float(np.clip(low, 1 / _ALPHA_LIMIT, _ALPHA_LIMIT * _LEVEL)),
-            float(np.clip(high, 1 / _ALPHA_LIMIT / _LEVEL, _ALPHA_LIMIT)),
-        )
+            high = self.roots[penalised].min() ** -2.0 / LEVEL
+        return bounded_range(low, high)
 
     def rss(self, alphas: Array) -> Array:
         return self.least_rss + self._total(self.shares(alphas)[1] ** 2)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._blas import patiently, serial_blas
 from fastlr._core import spectral
 from fastlr._input.sparse import is_sparse
+from fastlr._linear.alpha.singular import RightSingular
+from fastlr._linear.alpha.spectrum import Spectrum
 from fastlr._linear.extended import Extended, Triangulation
-from fastlr._linear.moments import Moments
 from fastlr._linear.pencil import Pencil, cleaned_product
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.singular import RightSingular
-from fastlr._linear.spectrum import Spectrum
-from fastlr._threads import patiently, serial_blas
+from fastlr._linear.sums.moments import Moments
 from fastlr._types import Array
 
 _MAX_PLAIN_CONDITION = 1e4
@@ -67,9 +67,7 @@ class Decomposition:
         moments, objective, p = self.moments, self.objective, self.moments.n_features
         if objective.R is None and objective.prior is None:
             return None
-        root = math.sqrt(moments.table[0, 0, 0])
-        norms = np.hypot(np.sqrt(moments.squares), root * moments.means.hi)
-        gaps = np.abs(self.gaps).max(axis=1, initial=0.0)
+        norms, gaps = moments.norms, np.abs(self.gaps).max(axis=1, initial=0.0)
         if not gaps.max() < _LARGEST_GAP:
             raise ValueError(f"Alpha cannot be chosen, because {_FAR_PRIOR}")
         if ((gaps / _FURTHEST_PRIOR > norms[p:]) & (norms[p:] > 0)).any():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._inference.tables import Page
+from fastlr._optional import require
 from fastlr._types import Array
 
 
@@ -78,10 +79,7 @@ class Summary:
         >>> list(summary.to_frame())
         ['coefficient', 'std_error', 't_value', 'p_value', 'lower', 'upper']
         """
-        try:
-            import pandas
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas, which is not installed.") from error
+        pandas = require("pandas", "to_frame")
         columns = ["coefficient", "std_error", "t_value", "p_value", "lower", "upper"]
         return pandas.DataFrame(self._table(), index=self.names, columns=columns)
 

@@ -8,7 +8,7 @@ import functools
 import numpy as np
 
 from fastlr._core.banded import Factor
-from fastlr._linear.band_matrix import BandMatrix
+from fastlr._linear.banded.matrix import BandMatrix
 from fastlr._linear.extended import Extended
 from fastlr._memory import require_memory
 from fastlr._types import Array

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastlr._input.data import TrainingData
-from fastlr._linear.path import Path
-from fastlr._linear.spectrum import Spectrum
+from fastlr._linear.alpha.path import Path
+from fastlr._linear.alpha.spectrum import Spectrum
 from fastlr._search import Criterion, Search, log_grid, search_given, search_range
 from fastlr._types import Array
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._input.data import Schema, TrainingData
-from fastlr._linear.gather import gather
-from fastlr._linear.moments import Moments, table_bytes
+from fastlr._input.data import TrainingData
+from fastlr._input.schema import Schema
 from fastlr._linear.problem import Objective
+from fastlr._linear.sums.gather import gather
+from fastlr._linear.sums.moments import Moments, table_bytes
 from fastlr._pickling import storable
 from fastlr._types import Array
 
@@ -32,7 +33,7 @@ class DeferredMoments:
 
 
 def moments_are_kept(data: TrainingData) -> bool:
-    return table_bytes(data.X.shape[1], data.y.size // data.n_rows) <= _MOST_BYTES
+    return table_bytes(data.X.shape[1], data.n_targets) <= _MOST_BYTES
 
 
 def defer_moments(data: TrainingData) -> DeferredMoments | None:

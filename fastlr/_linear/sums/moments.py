@@ -58,6 +58,11 @@ class Moments:
         d = 1 + self.n_features
         return np.concatenate([self.table[0].diagonal()[1:d], self.table[0, d:, d]])
 
+    @property
+    def norms(self) -> Array:
+        """The weighted norms of the same columns about zero."""
+        return np.hypot(np.sqrt(self.squares), np.sqrt(self.table[0, 0, 0]) * self.means.hi)
+
     def products(self, centred: bool) -> tuple[Extended, Extended, Extended]:
         """Copies of XᵀWX (p, p), YᵀWX (k, p) and the diagonal of YᵀWY (k,)."""
         table, d = self.table.copy(), 1 + self.n_features
@@ -103,8 +108,7 @@ class Moments:
 
     def _norm_exponents(self) -> Array:
         """Of the weighted norms of [1, X, Y] as they were given; −inf for a column of zeros."""
-        root, units = np.sqrt(self.table[0, 0, 0]), self.units
-        norms = np.r_[root, np.hypot(np.sqrt(self.squares), root * self.means.hi)]
+        norms, units = np.r_[np.sqrt(self.table[0, 0, 0]), self.norms], self.units
         return np.where(norms > 0, np.frexp(norms)[1] + units[0] + np.r_[0, units[1:]], -np.inf)
 
     def _table_in(self, exponents: Array, lift: int) -> Array:

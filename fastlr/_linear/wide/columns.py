@@ -1,17 +1,17 @@
 """Threaded passes over the columns of a wide X, dense or sparse."""
 
-import contextlib
 import math
 from typing import Any
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core.dual import ColumnReader, Method
 from fastlr._input.data import TrainingData
 from fastlr._linear.extended import Extended
 from fastlr._linear_model import linear_prediction
-from fastlr._threads import parallel_fold, parallel_map, serial_blas
+from fastlr._threads import parallel_fold, parallel_map
 from fastlr._types import Array
 
 _WORK_FOR_THREADS = 1 << 22  # products
@@ -97,7 +97,7 @@ class Columns:
             cuts = 1 + np.flatnonzero(np.diff(work // _WORK_PER_TASK))
             for part in np.split(columns[scattered], cuts):
                 self.reader.add_gram(part, Method.SPARSE, measure, total.parts)
-        with contextlib.nullcontext() if exact else serial_blas(), np.errstate(all="ignore"):
+        with serial_blas(not exact), np.errstate(all="ignore"):
             parallel_fold(sums, self._tasks(columns[~scattered], exact, m // 2 + 16), absorb)
         lower = total.parts[:, :m, :m]
         return Extended(np.where(np.tri(m, dtype=bool), lower, lower.swapaxes(1, 2)))
@@ -109,7 +109,7 @@ class Columns:
             out.parts[0, 0] *= self.present
             return
         given, tasks = factors.packed(), self._tasks(columns, exact, 16 + factors.shape[0])
-        with contextlib.nullcontext() if exact else serial_blas():
+        with serial_blas(not exact):
             parallel_map(lambda task: self.reader.combine_rows(*task, given, out.parts), tasks)
 
     def combine_columns(self, factors: Extended) -> Extended:

@@ -5,6 +5,9 @@ from typing import Protocol
 from fastlr._input.data import TrainingData
 from fastlr._types import Array
 
+LEVEL = 1e-6  # a direction that is shrunk, or kept, by less than this share has levelled off
+ALPHA_LIMIT = 1e300
+
 
 class Path(Protocol):
     """Methods take a 1-D array of alphas ≥ 0, in any order, and return one number for each.
@@ -34,3 +37,9 @@ class Path(Protocol):
 
     def held_out_squares(self, data: TrainingData, rows: Array, alphas: Array) -> Array:
         """Σ w (y − ŷ)² over these positions in `data`, which have weight and may repeat."""
+
+
+def bounded_range(low: float, high: float) -> tuple[float, float]:
+    """The nearest range of some width that float64 can hold."""
+    least, most = 1 / ALPHA_LIMIT, ALPHA_LIMIT
+    return float(min(max(low, least), most * LEVEL)), float(min(max(high, least / LEVEL), most))

@@ -15,9 +15,9 @@ from fastlr._config import settings
 from fastlr._core import moments as kernels
 from fastlr._core.sparse_gram import SparseSums, running_work
 from fastlr._input.data import TrainingData
-from fastlr._linear.moments import Moments
-from fastlr._linear.reading import Draft, Reading
-from fastlr._threads import parallel_fold
+from fastlr._linear.sums.dense import Draft, Reading
+from fastlr._linear.sums.moments import Moments
+from fastlr._threads import even_count, parallel_fold
 from fastlr._types import Array
 
 _ORIGIN_SAMPLE = 31
@@ -57,7 +57,7 @@ def read_sparse_rows(data: TrainingData, reading: Reading) -> Draft:
 
 def sparse_origin(data: TrainingData) -> Array:
     """Medians of a few spread-out rows, for the targets and the columns that are full there."""
-    X, origin = data.X, np.zeros(1 + data.X.shape[1] + data.y.size // data.n_rows)
+    X, origin = data.X, np.zeros(1 + data.X.shape[1] + data.n_targets)
     present = None if data.weights is None else np.flatnonzero(data.weights > 0)
     count = data.n_rows if present is None else len(present)
     if count:
@@ -78,11 +78,10 @@ def full_column_means(moments: Moments) -> Array:
 
 
 def _chunks(X: Any, origin: Array, n_sums: int) -> list[tuple[int, int]]:
-    """Ranges of equal work, in a number that divides evenly among the usual numbers of threads."""
+    """Ranges of equal work."""
     (m, p), step = X.shape, 1 + X.shape[0] // 4096
     work = running_work(X.indptr, int(np.count_nonzero(origin[: 1 + p])), len(origin) - 1 - p, step)
     per_task = min(max(_MIN_WORK_PER_TASK, _WORK_PER_SUM * n_sums), _MAX_WORK_PER_TASK)
-    count = math.ceil(work[-1] / per_task)
-    count = 1 << (count - 1).bit_length() if count < 8 else 8 * math.ceil(count / 8)
+    count = even_count(math.ceil(work[-1] / per_task))
     cuts = step * np.searchsorted(work, np.arange(1, count) * (work[-1] / count))
     return list(itertools.pairwise(sorted({0, *cuts.tolist(), m})))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from fastlr._input.data import TrainingData
-from fastlr._linear.banded import Banded, BandFit
+from fastlr._linear.alpha.held_out import held_out_squares
+from fastlr._linear.alpha.path import ALPHA_LIMIT, LEVEL, bounded_range
+from fastlr._linear.banded.fit import Banded, BandFit
 from fastlr._linear.extended import Extended
-from fastlr._linear.held_out import held_out_squares
 from fastlr._types import Array
 
-_LEVEL = 1e-6  # as in spectrum.py
 _STEP = 1e3  # by which the range grows until the degrees of freedom are at their limit
 _SETTLED = 1e-5  # the share of them that may be left
 _CEILING = 1e48  # a penalty of this share gives the limit at infinite alpha
@@ -22,7 +22,6 @@ _TIGHT, _NO_SLACK = 1e-6, 1e-18  # 1 − leverage: worth a look at that limit, a
 _FLOOR = 1e-17  # a penalty of this share gives the limit at alpha 0, and residuals with digits
 _ROUNDING = 1e-31
 _FAINT = 1e-21  # a 1 − leverage that has ten digits left
-_ALPHA_LIMIT = 1e300
 
 
 class BandedPath:
@@ -35,7 +34,7 @@ class BandedPath:
         self.shares = np.ldexp(1 / len(problem.targets), 2 * (problem.target_units - largest))
         self.balance = problem.balance
         ceiling = _CEILING if _is_echelon(problem.R.csr) else _CEILING_IF_REDUNDANT
-        self.ceiling = min(ceiling * self.balance[1], _ALPHA_LIMIT)
+        self.ceiling = min(ceiling * self.balance[1], ALPHA_LIMIT)
         self.sums: dict[float, tuple[float, float]] = {}
 
     @functools.cached_property
@@ -48,14 +47,11 @@ class BandedPath:
         return min(alpha, self.ceiling)
 
     def alpha_range(self) -> tuple[float, float]:
-        low = self._settle(self.balance[0] * _LEVEL / self.problem.width, self.floor)
-        high = self._settle(self.balance[1] / _LEVEL, self.ceiling)
+        low = self._settle(self.balance[0] * LEVEL / self.problem.width, self.floor)
+        high = self._settle(self.balance[1] / LEVEL, self.ceiling)
         with np.errstate(over="ignore"):
             low, high = np.ldexp([low, high], -self.problem.alpha_shift)
-        return (
-            float(np.clip(low, 1 / _ALPHA_LIMIT, _ALPHA_LIMIT * _LEVEL)),
-            float(np.clip(high, 1 / _ALPHA_LIMIT / _LEVEL, _ALPHA_LIMIT)),
-        )
+        return bounded_range(low, high)
 
     def rss(self, alphas: Array) -> Array:
         return self._each(self._rss_and_dof, alphas)[:, 0]
@@ -91,11 +87,11 @@ class BandedPath:
             if spare.min() < _ROUNDING * fit.inflation / self.problem.n:
                 fit = BandFit(self.problem, alpha, keep_leverage=True, rotate=True)
                 spare = _slack(fit)
-            while _STEP * spare[self.problem.present].max() < min(_LEVEL, _doubt(spare)):
+            while _STEP * spare[self.problem.present].max() < min(LEVEL, _doubt(spare)):
                 # The errors are at their limit, and a larger alpha gives them more digits.
                 fit = BandFit(self.problem, fit.alpha * _STEP, keep_leverage=True, rotate=True)
                 spare = _slack(fit)
-            if spare.min() < _ROUNDING / _LEVEL:
+            if spare.min() < _ROUNDING / LEVEL:
                 return math.nan
             return self._squares([residual.hi / spare for residual in self._residuals(fit)])
 

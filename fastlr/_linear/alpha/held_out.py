@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._input.data import TrainingData
-from fastlr._threads import row_ranges, serial_blas
+from fastlr._threads import row_ranges
 from fastlr._types import Array
 
 _NUMBERS_PER_BLOCK = 1 << 22

@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
 from fastlr._core.dual import reflect
 from fastlr._input.data import TrainingData
-from fastlr._linear.extended import Extended
-from fastlr._linear.units import choose_exponents
-from fastlr._linear.wide_columns import Columns
-from fastlr._threads import parallel_map, row_ranges, serial_blas
+from fastlr._linear.extended import Extended, for_rows
+from fastlr._linear.sums.units import choose_exponents
+from fastlr._linear.wide.columns import Columns
 from fastlr._types import Array
 
-_PRODUCTS_PER_TASK = 1 << 22
 _RANGE = 1e100  # of the columns' norms, for their squares to keep every digit
 _NOISE_BITS = 40  # a column's unit is this many binary orders above its noise
 _NOISE = 0.7 * 2.0**-_NOISE_BITS
@@ -69,7 +68,9 @@ class Basis:
         """Turn the axes at `positions` into those along which `gram` is above noise, and others."""
         block = self.block(gram, positions)
         with serial_blas():
-            factor = Cholesky(block.packed(), np.full(len(positions), noise), None, _level())
+            factor = Cholesky(
+                block.packed(), np.full(len(positions), noise), None, settings().level
+            )
         if 2 * factor.rank < len(positions):
             seen = self.align(block[factor.root()[0]], positions)
             return seen, np.setdiff1d(positions, seen)
@@ -151,13 +152,6 @@ def _centring(columns: Columns, centred: bool) -> tuple[Basis, Array]:
 
 
 def _reflected(reflectors: Array, vectors: Extended) -> Extended:
-    out, level = vectors.parts.copy(), _level()
-    parallel_map(
-        lambda rows: reflect(reflectors, out, *rows, level),
-        row_ranges(out.shape[1], 1 + _PRODUCTS_PER_TASK // (1 + reflectors.size)),
-    )
+    out, level = vectors.parts.copy(), settings().level
+    for_rows(out.shape[1], reflectors.size, lambda rows: reflect(reflectors, out, *rows, level))
     return Extended(out)
-
-
-def _level() -> int:
-    return settings().level

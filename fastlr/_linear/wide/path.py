@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from fastlr._blas import patiently, serial_blas
 from fastlr._core.spectral import graded_left_singular
 from fastlr._input.data import TrainingData
+from fastlr._linear.alpha.held_out import held_out_squares
+from fastlr._linear.alpha.spectrum import Spectrum
 from fastlr._linear.extended import Extended
-from fastlr._linear.held_out import held_out_squares
 from fastlr._linear.problem import Objective
-from fastlr._linear.spectrum import Spectrum
-from fastlr._linear.wide import Wide
-from fastlr._linear.wide_system import System
-from fastlr._threads import patiently, row_ranges, serial_blas
+from fastlr._linear.wide.fit import Wide
+from fastlr._linear.wide.system import System
+from fastlr._threads import row_ranges
 from fastlr._types import Array
 
 _MAX_CONDITION = 1e5  # for which float64 eigenvalues all keep eleven digits

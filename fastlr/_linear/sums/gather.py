@@ -9,12 +9,13 @@ from fastlr._core.gram import small_table
 from fastlr._core.origin import sample_origin
 from fastlr._core.verdict import Verdict, judge_sums
 from fastlr._input.data import TrainingData
-from fastlr._linear.moments import Moments, table_bytes
+from fastlr._input.sparse import dense_rows
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.reading import Draft, Reading, read_rows
 from fastlr._linear.solve import try_solve
-from fastlr._linear.sparse_reading import full_column_means, read_sparse_rows, sparse_origin
-from fastlr._linear.units import choose_exponents
+from fastlr._linear.sums.dense import Draft, Reading, read_rows
+from fastlr._linear.sums.moments import Moments, table_bytes
+from fastlr._linear.sums.sparse import full_column_means, read_sparse_rows, sparse_origin
+from fastlr._linear.sums.units import choose_exponents
 from fastlr._memory import require_memory
 from fastlr._types import Array
 
@@ -88,7 +89,7 @@ def _read_well_centred(data: TrainingData, reading: Reading) -> Draft:
         data.check_values()
         heaviest = 0 if data.weights is None else data.weights.argmax()
         reading.exponents, reading.pilot = choose_exponents(data), None
-        row = data.X[heaviest] if dense else data.X[[heaviest]].toarray()[0]
+        row = dense_rows(data.X, np.array([heaviest]))[0]
         reading.origin = np.ldexp(np.r_[0.0, row, data.y[heaviest]], -reading.exponents)
         draft = read(data, reading)
     for _ in range(_ORIGIN_ATTEMPTS):

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core.leave_one_out import left_out_squares
 from fastlr._input.data import TrainingData
-from fastlr._input.sparse import is_sparse
-from fastlr._linear.decomposition import Careful, Decomposition, decompose
+from fastlr._input.sparse import dense_rows, is_sparse
+from fastlr._linear.alpha.decomposition import Careful, Decomposition, decompose
+from fastlr._linear.alpha.spectrum import Spectrum
 from fastlr._linear.extended import Extended
-from fastlr._linear.gather import gather, gather_exactly
 from fastlr._linear.problem import Objective
 from fastlr._linear.solve import try_solve
-from fastlr._linear.spectrum import Spectrum
-from fastlr._threads import parallel_map, row_ranges, serial_blas
+from fastlr._linear.sums.gather import gather, gather_exactly
+from fastlr._threads import parallel_map, row_ranges
 from fastlr._types import Array
 
 _LEAST_SLACK = 1e-3  # 1 − leverage, below which float64 would cancel too much of it
@@ -113,7 +114,7 @@ class RowPath(Spectrum):
                     np.eye(r + k, 1 + r, 1),
                 )
             else:
-                block = _dense(data.X[rows]), data.y[rows], weights
+                block = dense_rows(data.X, rows), data.y[rows], weights
                 reading = scale, origin, rounded
             total, tight = left_out_squares(*block, *reading, *shares)  # type: ignore[arg-type]
             return total, [span[0] + row for row in tight]
@@ -205,7 +206,7 @@ class _Projection:
         self, data: TrainingData, rows: Any, centred: bool = True
     ) -> tuple[Extended, Extended, Array]:
         """[1, X], Y and the roots of the weights. Rows of weight zero become zeros."""
-        X = _dense(data.X[rows])
+        X = dense_rows(data.X, rows)
         roots = np.ones(len(X)) if data.weights is None else np.sqrt(data.weights[rows])
         block = np.column_stack([np.ones(len(X)), X, data.y[rows]])
         block[roots == 0] = 0
@@ -216,7 +217,3 @@ class _Projection:
 
     def times(self, left: Extended, right: Extended) -> Extended:
         return left @ right if self.is_delicate else Extended.of(left.hi @ right.hi)
-
-
-def _dense(X: Any) -> Array:
-    return np.asarray(X.toarray() if is_sparse(X) else X)

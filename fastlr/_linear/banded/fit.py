@@ -13,11 +13,11 @@ import numpy as np
 
 from fastlr._core.banded import Factor
 from fastlr._input.data import TrainingData
-from fastlr._linear.band_matrix import BandMatrix, in_own_unit
-from fastlr._linear.band_rank import NullSpace
+from fastlr._linear.banded.matrix import BandMatrix, in_own_unit
+from fastlr._linear.banded.null_space import NullSpace
 from fastlr._linear.extended import Extended, Triangulation
+from fastlr._linear.overflow import require_in_range, warn_of_far_prior
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.wide import OUT_OF_RANGE, warn_of_far_prior
 from fastlr._memory import require_memory
 from fastlr._threads import parallel_map
 from fastlr._types import Array
@@ -174,8 +174,7 @@ class BandFit:
             if problem.unit or problem.target_units.any():
                 coef = np.ldexp(coef, problem.target_units[:, None] - problem.unit)
             intercept = np.ldexp([float(level.hi) for level, _ in steps], problem.target_units)
-        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
-            raise ValueError(OUT_OF_RANGE)
+        require_in_range(coef, intercept)
         return Solution(
             coef,
             intercept,

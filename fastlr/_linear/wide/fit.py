@@ -1,36 +1,30 @@
 """More columns than rows: b = prior + Zᵀa, where (Z Zᵀ + αI) a is what the prior leaves of y."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlr._blas import patiently, serial_blas
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
 from fastlr._core.spectral import inverse_of_root
 from fastlr._input.data import TrainingData
 from fastlr._input.values import check_weights
 from fastlr._linear.extended import Extended
+from fastlr._linear.overflow import require_in_range, warn_of_far_prior
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.wide_columns import Columns
-from fastlr._linear.wide_system import System, graded_system, whole_system
+from fastlr._linear.wide.columns import Columns
+from fastlr._linear.wide.system import System, graded_system, whole_system
 from fastlr._memory import require_memory
-from fastlr._threads import patiently, serial_blas
 from fastlr._types import Array
-from fastlr.exceptions import _warn
 
-_MAX_CONDITION = 4e3  # for sums in float64, as in accuracy.py
+_MAX_CONDITION = 4e3  # for sums in float64, as in verdict.pyx
 _MAX_ROUNDINGS = 2e4
 _MAX_NOISE_EFFECT = 1e-7  # noise is allowed 1e4 roundings, so rounding itself moves b by 1e-11
 _ROUNDING = 1e-15  # the root of double-double's
-_FURTHEST_PRIOR = 1e20  # times y, of which double-double then keeps twelve digits
 _MATRICES_HELD = 8  # of m × m double-doubles, besides one for each thread
-OUT_OF_RANGE = (
-    "A coefficient is outside the range of float64, because X, y and the prior differ too much "
-    "in magnitude. Change the units of one of them."
-)
 
 
 class Equations(NamedTuple):
@@ -154,8 +148,7 @@ class Wide:
                     slopes = slopes + self._prior()[targets]
                 means = found[count] + columns.origin if needs_means else columns.origin
                 intercept = np.ldexp((self.target_means[targets] - slopes @ means).hi, units[:, 0])
-        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
-            raise ValueError(OUT_OF_RANGE)
+        require_in_range(coef, intercept)
         if self.has_constant_column:
             return coef[:, 1:].copy(), coef[:, 0].copy()
         return coef, intercept
@@ -164,16 +157,6 @@ class Wide:
         assert self.prior is not None
         with np.errstate(over="ignore"):
             return Extended.of(np.ldexp(self.prior, self.columns.units - self.target_units))
-
-
-def warn_of_far_prior(ratios: Iterable[float]) -> None:
-    """For routes that fit y − X·prior. Each target gives its largest term of X·prior, over y."""
-    if max(ratios, default=0.0) > _FURTHEST_PRIOR:
-        _warn(
-            "The fit may be wrong, because the prior predicts values over 1e20 times those of y, "
-            "which is rounded away beside them. Check the units of X, y and the prior.",
-            RuntimeWarning,
-        )
 
 
 def solve_wide(data: TrainingData, objective: Objective) -> Solution:

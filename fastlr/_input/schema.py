@@ -1,0 +1,84 @@
+"""The columns of a fit: how messages name them, and whether later data has the same."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from fastlr._input.frames import Labels
+from fastlr._pickling import storable
+
+
+class Consumer(Protocol):
+    """Whatever the data is for, usually an estimator. Messages use the name of its class."""
+
+    @property
+    def _accepts_sparse(self) -> bool: ...
+    @property
+    def _accepts_many_targets(self) -> bool: ...
+
+
+@storable("schema")
+@dataclass(slots=True)
+class Schema:
+    """The columns of a fit."""
+
+    n_features: int
+    labels: Labels | None = None  # of a frame's columns
+    target_name: str | None = None  # of a named series, or a frame of one column
+    target_labels: Labels | None = None  # of a frame of targets
+
+    @property
+    def names(self) -> list[str] | None:
+        """The labels, if all of them are text."""
+        names = [label for label in self.labels or () if isinstance(label, str)]
+        return names if len(names) == self.n_features else None
+
+    def display_names(self) -> list[str]:
+        """A name for every column: its label, else x0, x1 and so on."""
+        labels = self.labels or range(self.n_features)
+        return [label if isinstance(label, str) else f"x{label}" for label in labels]
+
+    def describe(self, positions: Sequence[int]) -> str:
+        """Such as "columns 'age', 'height'"."""
+        names = positions if self.labels is None else [self.labels[j] for j in positions]
+        return f"column{'s' * (len(names) > 1)} {list_some(names)}"
+
+
+def check_same_columns(
+    n_features: int, labels: Labels | None, fitted: Schema, consumer: Consumer
+) -> None:
+    expected = fitted.labels
+    if labels is not None and expected is not None and labels != expected:
+        given, known = set(labels), set(expected)
+        missing = [label for label in expected if label not in given]
+        unseen = [label for label in labels if label not in known]
+        if missing or unseen:
+            faults = [f"missing {list_some(missing)}"] * bool(missing)
+            faults += [f"unexpected {list_some(unseen)}"] * bool(unseen)
+            raise ValueError(f"The columns of X differ from those of the fit: {'; '.join(faults)}.")
+        if len(labels) == len(expected):
+            j = next(j for j in range(n_features) if labels[j] != expected[j])
+            raise ValueError(
+                f"The columns of X are in another order than in the fit: column {j} is "
+                f"{labels[j]!r}, not {expected[j]!r}. Select them in the order of the fit."
+            )
+    if n_features != fitted.n_features:
+        raise ValueError(
+            f"X has {n_features} features, but {type(consumer).__name__} is expecting "
+            f"{fitted.n_features} features as input."
+        )
+
+
+def check_same_targets(labels: Labels | None, fitted: Schema) -> None:
+    expected = fitted.target_labels
+    if labels and expected and len(labels) == len(expected) > 1 and labels != expected:
+        raise ValueError(
+            f"The columns of y are {list_some(labels)}, but in the fit they were "
+            f"{list_some(expected)}."
+        )
+
+
+def list_some(items: Sequence[Any], most: int = 12) -> str:
+    """The first few items, for a message."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest

@@ -1,0 +1,1 @@
+"""Problems whose X and R are banded, as in smoothing."""

@@ -1,0 +1,1 @@
+"""Problems with more columns than rows, solved in the dual."""
