@@ -5,6 +5,7 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport data_of
+from fastlr._core.csr cimport Csr, column_of, row_start, view_csr
 from fastlr._core.double_double cimport (
     dd,
     dd_add,
@@ -24,10 +25,7 @@ cdef extern from "simd/banded.h" nogil:
     enum: MAX_WIDTH
 
     ctypedef struct BandRows:
-        const double* values
-        const void* indices
-        const void* starts
-        bint has_long_indices
+        Csr csr
         const Py_ssize_t* order
         Py_ssize_t count
         const double* weights
@@ -44,8 +42,6 @@ cdef extern from "simd/banded.h" nogil:
         dd trace
 
     Py_ssize_t band_row(const BandRows* rows, Py_ssize_t at) noexcept
-    Py_ssize_t band_start(const BandRows* rows, Py_ssize_t row) noexcept
-    Py_ssize_t band_column(const BandRows* rows, Py_ssize_t entry) noexcept
     double band_weight(const BandRows* rows, Py_ssize_t row) noexcept
     bint band_begins(const BandRows* rows, Py_ssize_t at, Py_ssize_t column) noexcept
     void band_factor(
@@ -86,26 +82,19 @@ cdef dd_array view(array) except *:
     return dd_halves(data, array.shape[1])
 
 
-cdef BandRows view_rows(matrix) except *:
-    return BandRows(
-        <double*>data_of(matrix.data), data_of(matrix.indices), data_of(matrix.indptr),
-        matrix.indices.itemsize == 8, NULL, matrix.shape[0], NULL, 1,
-    )
-
-
 def survey(matrix):
     """The most columns that a CSR row spans, and whether all have entries and begin in order."""
-    cdef BandRows rows = view_rows(matrix)
+    cdef Csr csr = view_csr(matrix)
     cdef Py_ssize_t row, start, stop, first, previous = 0, width = 1
     cdef bint ordered = True
     with nogil:
-        for row in range(rows.count):
-            start, stop = band_start(&rows, row), band_start(&rows, row + 1)
+        for row in range(csr.rows):
+            start, stop = row_start(&csr, row), row_start(&csr, row + 1)
             if start == stop:
                 ordered = False
                 continue
-            first = band_column(&rows, start)
-            width = max(width, band_column(&rows, stop - 1) - first + 1)
+            first = column_of(&csr, start)
+            width = max(width, column_of(&csr, stop - 1) - first + 1)
             ordered &= first >= previous
             previous = first
     return width, ordered
@@ -119,7 +108,8 @@ cdef class Rows:
     cdef tuple borrowed
 
     def __cinit__(self, matrix, order, weights, int level):
-        self.borrowed, self.rows, self.level = (matrix, order, weights), view_rows(matrix), level
+        self.borrowed, self.level = (matrix, order, weights), level
+        self.rows = BandRows(view_csr(matrix), NULL, matrix.shape[0], NULL, 1)
         if order is not None:
             self.rows.order, self.rows.count = <Py_ssize_t*>data_of(order), len(order)
         if isinstance(weights, np.ndarray):
@@ -184,10 +174,10 @@ cdef void rotate_rows(
         if band_weight(rows, row) == 0:
             continue
         memset(dense, 0, w * sizeof(dd))
-        for entry in range(band_start(rows, row), band_start(rows, row + 1)):
-            j = band_column(rows, entry)
+        for entry in range(row_start(&rows.csr, row), row_start(&rows.csr, row + 1)):
+            j = column_of(&rows.csr, entry)
             if not pinned[j]:
-                dense[j - column] = dd_of(rows.values[entry])
+                dense[j - column] = dd_of(rows.csr.data[entry])
         rotate_in(window, w, dense, dd_of(band_weight(rows, row)), CANCELLED)
 
 
@@ -240,11 +230,11 @@ cdef void leverage_by_rotations(
                 continue
             for a in range(w):
                 overlap = dd_of(0)
-                for entry in range(band_start(X, row), band_start(X, row + 1)):
-                    b = band_column(X, entry) - i
+                for entry in range(row_start(&X.csr, row), row_start(&X.csr, row + 1)):
+                    b = column_of(&X.csr, entry) - i
                     if b >= a:
                         vector[0] = dd_of(1) if b == a else window[a * w + b]
-                        overlap = dd_add(overlap, dd_mul(vector[0], dd_of(X.values[entry])))
+                        overlap = dd_add(overlap, dd_mul(vector[0], dd_of(X.csr.data[entry])))
                 total = dd_add(total, dd_mul(dd_mul(overlap, window[a * w + a]), overlap))
             total = dd_mul(total, dd_of(band_weight(X, row)))
             sweep.trace = dd_add(sweep.trace, total)

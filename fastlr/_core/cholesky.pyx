@@ -23,6 +23,7 @@ from fastlr._core.double_double cimport (
     plain_dot,
 )
 from fastlr._core.factor cimport factor_row
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.pivoted cimport factor_exactly, solve_exactly
 
 import numpy as np
@@ -46,7 +47,7 @@ cdef Py_ssize_t factor_space(Py_ssize_t n) noexcept nogil:
 
 cdef int lapack_cholesky(Py_ssize_t n, double* lower) except -1 nogil:
     """In steps that are short enough for Ctrl-C."""
-    cdef Py_ssize_t step = max(128, <Py_ssize_t>(FLOPS_PER_STEP / n / n)), left = n
+    cdef Py_ssize_t step = max(128, <Py_ssize_t>(FLOPS_PER_STEP / n / n)), left = n, unchecked = 0
     while left > step:
         if not potrf(b"U", step, lower, n):
             return False
@@ -54,8 +55,7 @@ cdef int lapack_cholesky(Py_ssize_t n, double* lower) except -1 nogil:
         trsm(b"L", b"U", b"T", step, left, lower, n, lower + step * n, n)
         syrk(b"U", b"T", left, step, -1, lower + step * n, n, 1, lower + step * (n + 1), n)
         lower += step * (n + 1)
-        with gil:
-            PyErr_CheckSignals()
+        allow_interrupt(&unchecked, step * left * left)
     return potrf(b"U", left, lower, n)
 
 

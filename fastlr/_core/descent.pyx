@@ -1,11 +1,13 @@
 """The loops of gradient descent over dense rows. `rows` is a `fastlr._descent.rows.Rows`."""
 
 cimport cython
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
 from fastlr._core.arrays cimport MAX_LANES, Matrix, data_of, round_up, view_matrix
-from fastlr._core.descent_shared cimport Csr, add_coupling, allow_interrupt, view_csr
+from fastlr._core.csr cimport Csr, add_coupling, view_csr
+from fastlr._core.interrupt cimport allow_interrupt
+from fastlr._core.memory cimport allocate
 
 
 cdef extern from "simd/descent.h" nogil:
@@ -69,9 +71,9 @@ cdef class _Workspace:
         self.level, self.p = rows.level, self.rows.X.columns
         self.width = round_up(self.p, MAX_LANES)
         self.pitch = round_up(self.p, LINE) + LINE
-        self.memory = <double*>calloc((VECTORS + MAX_LANES + 2) * self.pitch, sizeof(double))
-        if self.memory == NULL:
-            raise MemoryError("no memory for the vectors of gradient descent")
+        cdef Py_ssize_t size = (VECTORS + MAX_LANES + 2) * self.pitch
+        self.memory = allocate(size)
+        memset(self.memory, 0, size * sizeof(double))
         self.unused = self.memory + LINE - <size_t>self.memory // sizeof(double) % LINE
         self.rows.scratch = self.unused + VECTORS * self.pitch
         if rows.scale is not None:
@@ -119,8 +121,7 @@ def descend(
     cdef double* constant = space.vector(pull)
     cdef const Py_ssize_t* listed = <Py_ssize_t*>data_of(order)
     cdef const double* targets = <double*>data_of(rows.ordered_y)
-    cdef Csr A
-    view_csr(coupling, &A)
+    cdef Csr A = view_csr(coupling)
     cdef bint pulled = diagonal is not None or pull is not None
     cdef Py_ssize_t n, size, end, unchecked = 0, cost = space.width + LINE
     cdef Py_ssize_t run = round_up(1 + RUN_NUMBERS // cost, MAX_LANES)

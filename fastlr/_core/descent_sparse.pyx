@@ -9,14 +9,8 @@ from libc.math cimport expm1, fabs, log1p, pow
 import numpy as np
 
 from fastlr._core.arrays cimport Matrix, data_of, matrix_address, matrix_at, view_matrix
-from fastlr._core.descent_shared cimport (
-    Csr,
-    add_coupling,
-    allow_interrupt,
-    column_of,
-    row_start,
-    view_csr,
-)
+from fastlr._core.csr cimport Csr, add_coupling, column_of, row_start, view_csr
+from fastlr._core.interrupt cimport allow_interrupt
 
 
 cdef extern from "simd/levels.h" nogil:
@@ -59,7 +53,7 @@ cdef class _View:
     cdef Py_ssize_t p
 
     def __cinit__(self, rows):
-        view_csr(rows.X, &self.X)
+        self.X = view_csr(rows.X)
         view_matrix(rows.y, &self.y)
         self.weights = <double*>data_of(rows.weights)
         self.scale = <double*>data_of(rows.scale)
@@ -178,8 +172,7 @@ def descend(
     cdef const double* shrink = <double*>data_of(diagonal)
     cdef const double* constant = <double*>data_of(pull)
     cdef const Py_ssize_t* listed = <Py_ssize_t*>data_of(order)
-    cdef Csr A
-    view_csr(coupling, &A)
+    cdef Csr A = view_csr(coupling)
     cdef double[::1] moves = np.empty(batch_size)
     cdef double r, squares = 0, steps = 0, common = rate * shrink[1] if shrink else 0
     # Under a stronger penalty, the common factor would have to be folded in too often.

@@ -27,18 +27,19 @@ from fastlr._core.double_double cimport (
     dd_get,
     dd_halves,
     dd_mul,
-    dd_neg,
     dd_of,
     dd_put,
     plain_axpy,
 )
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport ROW_STEP, align_to_cache_line, pack_block, panel_stride
+from fastlr._core.thresholds cimport ARITHMETIC_NOISE
 from fastlr._core.tiles cimport (
     Lookahead,
     PanelShape,
     blas_is_faster,
     exact_gram,
+    exact_rows,
     lane_norms,
     lookahead_add,
     lookahead_clear,
@@ -49,10 +50,8 @@ import numpy as np
 
 cdef enum:
     BLOCK = 192  # columns of X in a panel, which holds each row of X as one of its own columns
-    EXACT_BLOCK = 128
     FEW_VECTORS = 2
 
-cdef double ARITHMETIC_NOISE = 1e-12
 
 cpdef enum Method:
     PLAIN  # panels, in float64
@@ -222,8 +221,11 @@ cdef class ColumnReader:
         mean = mean / self.weight_sum if self.shares else 0
         self.judge(j, fabs(squares - self.weight_sum * mean * mean), mean)
 
+    cdef inline Py_ssize_t block_size(self, bint exact) noexcept nogil:
+        return exact_rows(self.level) if exact else <Py_ssize_t>BLOCK
+
     cdef double* new_panel(self, dd_array* panel, bint exact) except NULL nogil:
-        cdef Py_ssize_t size = round_up(self.m, 4) * panel_stride(block_size(exact))
+        cdef Py_ssize_t size = round_up(self.m, 4) * panel_stride(self.block_size(exact))
         cdef Py_ssize_t total = 8 + size * (1 + exact) + MAX_WIDE_LANES * round_up(self.m, 4)
         cdef double* work = allocate(total)
         memset(work, 0, total * sizeof(double))
@@ -268,7 +270,7 @@ cdef class ColumnReader:
     cdef int add_panel_gram(
         self, const Py_ssize_t* columns, Py_ssize_t count, bint exact, bint measure, dd_array out
     ) except -1 nogil:
-        cdef Py_ssize_t i, n, m = self.m, side = round_up(m, 4), step = block_size(exact)
+        cdef Py_ssize_t i, n, m = self.m, side = round_up(m, 4), step = self.block_size(exact)
         cdef PanelShape shape = PanelShape(0, m, panel_stride(step), 0, side)
         cdef dd_array panel
         cdef double* work = self.new_panel(&panel, exact)
@@ -304,7 +306,8 @@ cdef class ColumnReader:
         """Fill `columns` of `result` (2, k, p) with those of factors Z, for factors (2, k, m)."""
         cdef const Py_ssize_t* chosen = <Py_ssize_t*>data_of(columns)
         cdef Py_ssize_t c, t, i, n, count = len(columns), k = result.shape[1], p = result.shape[2]
-        cdef Py_ssize_t m = self.m, step = block_size(method == EXACT), stride = panel_stride(step)
+        cdef Py_ssize_t m = self.m, step = self.block_size(method == EXACT)
+        cdef Py_ssize_t stride = panel_stride(step)
         cdef dd_array given = dd_halves(<double*>data_of(factors), k * m), panel
         cdef dd_array out = dd_halves(<double*>data_of(result), k * p)
         space = np.empty((2, k, step))
@@ -344,8 +347,8 @@ cdef class ColumnReader:
         """factors Z' over `columns`, (2, k, m), for factors (2, k, p). Always in double-double."""
         cdef const Py_ssize_t* chosen = <Py_ssize_t*>data_of(columns)
         cdef Py_ssize_t c, t, i, n, count = len(columns), k = factors.shape[1], p = factors.shape[2]
-        cdef Py_ssize_t m = self.m, stride = panel_stride(EXACT_BLOCK)
-        cdef double[<int>EXACT_BLOCK] high, low
+        cdef Py_ssize_t m = self.m, step = self.block_size(True), stride = panel_stride(step)
+        cdef double[<int>BLOCK] high, low
         result = np.zeros((2, k, m))
         cdef dd_array given = dd_halves(<double*>data_of(factors), k * p), panel
         cdef dd_array out = dd_halves(<double*>data_of(result), k * m)
@@ -361,7 +364,7 @@ cdef class ColumnReader:
                         dd_put(out, t * m + i, dd_add(dd_get(out, t * m + i), term))
                 chosen, count = chosen + 1, count - 1
             while count > 0:
-                n = min(<Py_ssize_t>EXACT_BLOCK, count)
+                n = min(step, count)
                 self.load(chosen, n, panel, stride, False)
                 for t in range(k):
                     for c in range(n):
@@ -374,10 +377,6 @@ cdef class ColumnReader:
         return result
 
 
-cdef inline Py_ssize_t block_size(bint exact) noexcept nogil:
-    return <Py_ssize_t>EXACT_BLOCK if exact else <Py_ssize_t>BLOCK
-
-
 cdef inline void add_multiple(
     int level, Py_ssize_t n, dd factor, dd_array panel, Py_ssize_t at, dd_array total
 ) noexcept nogil:
@@ -385,15 +384,3 @@ cdef inline void add_multiple(
         dd_axpy(level, n, factor, dd_from(panel, at), total)
     else:
         plain_axpy(level, n, factor.hi, panel.hi + at, total.hi)
-
-
-def reflect(reflectors, vectors, Py_ssize_t start, Py_ssize_t stop, int level):
-    """x -= (x . v) v, for rows start:stop of `vectors` and each row v of `reflectors` in turn."""
-    cdef Py_ssize_t i, r, count = reflectors.shape[1], n = reflectors.shape[2]
-    cdef dd_array mirrors = dd_halves(<double*>data_of(reflectors), count * n), v, x
-    cdef dd_array rows = dd_halves(<double*>data_of(vectors), vectors.size // 2)
-    with nogil:
-        for i in range(start, stop):
-            for r in range(count):
-                v, x = dd_from(mirrors, r * n), dd_from(rows, i * n)
-                dd_axpy(level, n, dd_neg(dd_dot(level, n, v, x)), v, x)

@@ -1,6 +1,5 @@
 """One row of many fits' results, from double-double moments."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport NAN, fabs, frexp, isfinite, ldexp, sqrt
 from libc.stdlib cimport free
@@ -28,6 +27,7 @@ from fastlr._core.double_double cimport (
     dd_symv,
 )
 from fastlr._core.factor cimport Factor
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.least_squares cimport (
     Estimates,
     find_noise,
@@ -37,9 +37,6 @@ from fastlr._core.least_squares cimport (
 )
 from fastlr._core.memory cimport allocate
 from fastlr._core.table cimport Table, table_row, view_table
-
-cdef enum:
-    INTERRUPTIBLE_FROM = 256
 
 # A solved least-squares problem. Row p of the factor's matrix is the target's: X'y, then y'y.
 ctypedef struct Solved:
@@ -77,15 +74,14 @@ cdef int standard_errors(
     const Solved* solved, bint fit_intercept, double sigma, double* errors, double* work
 ) except -1 nogil:
     """Any generalised inverse gives the variance of what is identified. `errors` holds NaN."""
+    cdef Py_ssize_t unchecked = 0
     cdef const Factor* factor = &solved.factor
     cdef Py_ssize_t j, p = factor.n
     cdef dd_array right = dd_halves(work, p), x = dd_halves(work + 2 * p, p)
     cdef double variance
     cdef int unit = unit_of(solved, p + 1)
     for j in range(p):
-        if p >= INTERRUPTIBLE_FROM:
-            with gil:
-                PyErr_CheckSignals()
+        allow_interrupt(&unchecked, p * p)
         if not factor.involved[j]:
             dd_clear(p, right)
             right.hi[j] = 1
@@ -140,6 +136,7 @@ cdef int penalise(Solved* solved, double alpha, bint fit_intercept, double* work
     that were kept. The real slopes are the shortest ones with the same effect, T z, and
     (X'X + α T'T) z = X'y. Unknown s is held as z[s] · 2^shifts[s].
     """
+    cdef Py_ssize_t unchecked = 0
     cdef const Factor* factor = &solved.factor
     cdef Py_ssize_t s, t, j, p = factor.n, rank = 0
     cdef int level = factor.level, unit = unit_of(solved, p + 1)
@@ -158,6 +155,7 @@ cdef int penalise(Solved* solved, double alpha, bint fit_intercept, double* work
     system.matrix, system.n, system.stride = dd_halves(roots.lo + p * p, p * p), rank, p
     system.noise, system.exponents = noise, NULL
     for s in range(rank):
+        allow_interrupt(&unchecked, p * p)
         row = dd_from(roots, s * p)
         shortest_equivalent(factor, kept[s], dd_from(T, s * p), z)
         shifts[s] = penalty_root(solved, alpha, dd_from(T, s * p), row)

@@ -39,6 +39,7 @@ from fastlr._core.tiles cimport (
     PanelShape,
     blas_is_faster,
     exact_gram,
+    exact_rows,
     lane_norms,
     lookahead_add,
     lookahead_clear,
@@ -50,7 +51,6 @@ import numpy as np
 
 cdef enum:
     PLAIN_ROWS = 256  # per block
-    EXACT_ROWS = 128
     PLAIN_RUN = 4096  # rows that are summed in float64 before the sum moves to double-double
     LONG_RUN_COLUMNS = 160  # blocks of one column that may wait in the second-level cache
     MAX_ORIGIN_LOSS = 64
@@ -196,7 +196,7 @@ cdef int add_rows(
 ) except -1 nogil:
     """Add the products of all the rows to `sums`."""
     cdef Py_ssize_t m = rows.X.rows, p = rows.X.columns, q = 1 + p + rows.Y.columns, start = 0
-    cdef Py_ssize_t step = min(m, EXACT_ROWS if reading.exact else PLAIN_ROWS)
+    cdef Py_ssize_t step = min(m, exact_rows(reading.level) if reading.exact else PLAIN_ROWS)
     cdef PanelShape shape = PanelShape(
         0, q, panel_stride(step), (1 + p) * reading.targets_only, round_up(p + 2, 4)
     )

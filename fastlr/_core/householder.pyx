@@ -1,6 +1,5 @@
 """Householder QR in double-double, with the row and column pivoting of Powell and Reid."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, copysign, fabs, frexp, log2
 from libc.stdlib cimport free
 
@@ -22,9 +21,8 @@ from fastlr._core.double_double cimport (
     dd_put,
     dd_sqrt,
 )
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.memory cimport allocate
-
-cdef Py_ssize_t INTERRUPTIBLE_FROM = 50_000  # entries
 
 ctypedef struct Work:
     dd_array entries  # column after column
@@ -61,7 +59,7 @@ cdef void survey(Work* work, Py_ssize_t column, Py_ssize_t first) noexcept nogil
     work.peaks[column] = peak
 
 
-cdef void reflect(Work* work, Py_ssize_t step) noexcept nogil:
+cdef void clear_column(Work* work, Py_ssize_t step) noexcept nogil:
     """Clear the pivot's column below it, and do the same to the later columns."""
     cdef Py_ssize_t i, j, n = work.rows - step
     cdef dd_array mirror = dd_from(work.entries, step * work.rows + step), column
@@ -92,16 +90,14 @@ cdef void reflect(Work* work, Py_ssize_t step) noexcept nogil:
 
 
 cdef Py_ssize_t eliminate(Work* work, Py_ssize_t* order) except -1 nogil:
-    cdef Py_ssize_t i, j, step, best, rows = work.rows
+    cdef Py_ssize_t i, j, step, best, rows = work.rows, unchecked = 0
     cdef double merit, best_merit
     for i in range(rows * work.columns):
         work.sizes[i] = 0
     for j in range(work.candidates):
         survey(work, j, 0)
     for step in range(min(rows, work.candidates)):
-        if rows * work.columns >= INTERRUPTIBLE_FROM:
-            with gil:
-                PyErr_CheckSignals()
+        allow_interrupt(&unchecked, rows * work.columns)
         best, best_merit = step, -INFINITY
         for j in range(step, work.candidates):
             merit = log2(work.peaks[j]) + work.priorities[order[j]]
@@ -118,7 +114,7 @@ cdef Py_ssize_t eliminate(Work* work, Py_ssize_t* order) except -1 nogil:
                 best = i
         for j in range(step, work.columns):
             swap(work, j * rows + step, j * rows + best)
-        reflect(work, step)
+        clear_column(work, step)
     return min(rows, work.candidates)
 
 
@@ -142,3 +138,15 @@ def triangularise(array, order, priorities, double cancelled, int level):
         return rank
     finally:
         free(work.sizes)
+
+
+def reflect(reflectors, vectors, Py_ssize_t start, Py_ssize_t stop, int level):
+    """x -= (x . v) v, for rows start:stop of `vectors` and each row v of `reflectors` in turn."""
+    cdef Py_ssize_t i, r, count = reflectors.shape[1], n = reflectors.shape[2]
+    cdef dd_array mirrors = dd_halves(<double*>data_of(reflectors), count * n), v, x
+    cdef dd_array rows = dd_halves(<double*>data_of(vectors), vectors.size // 2)
+    with nogil:
+        for i in range(start, stop):
+            for r in range(count):
+                v, x = dd_from(mirrors, r * n), dd_from(rows, i * n)
+                dd_axpy(level, n, dd_neg(dd_dot(level, n, v, x)), v, x)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.leaf_kernels cimport leaf_distances, sift_distances
 from fastlr._core.local_job cimport LEAF, resize
 
@@ -61,13 +61,11 @@ cdef inline double select(
 
 cdef int arrange(
     const double* x, Py_ssize_t p, const double* metric, Py_ssize_t* rows, double* keys,
-    Py_ssize_t n,
+    Py_ssize_t n, Py_ssize_t* unchecked,
 ) except -1 nogil:
     if n <= GRAIN:
         return 0
-    if n > 100_000:
-        with gil:
-            PyErr_CheckSignals()
+    allow_interrupt(unchecked, 4 * n)
     cdef Py_ssize_t i, j, feature = 0, count = min(n, <Py_ssize_t>SAMPLE), stride = n // count
     cdef double value, low, high, widest = -1
     for j in range(p):
@@ -81,8 +79,8 @@ cdef int arrange(
         keys[i] = x[rows[i] * p + feature]
     cdef Py_ssize_t cut = n // 2 if n <= LEAF else ((n + LEAF - 1) // LEAF + 1) // 2 * LEAF
     select(keys, rows, n, cut)
-    arrange(x, p, metric, rows, keys, cut)
-    return arrange(x, p, metric, rows + cut, keys + cut, n - cut)
+    arrange(x, p, metric, rows, keys, cut, unchecked)
+    return arrange(x, p, metric, rows + cut, keys + cut, n - cut, unchecked)
 
 
 def kd_order(x, metric):
@@ -92,9 +90,9 @@ def kd_order(x, metric):
     cdef const double* factors = <double*>data_of(metric)
     cdef Py_ssize_t* rows = <Py_ssize_t*>data_of(order)
     cdef double* scratch = <double*>data_of(keys)
-    cdef Py_ssize_t n = len(x), p = len(metric)
+    cdef Py_ssize_t n = len(x), p = len(metric), unchecked = 0
     with nogil:
-        arrange(values, p, factors, rows, scratch, n)
+        arrange(values, p, factors, rows, scratch, n, &unchecked)
     return order
 
 

@@ -1,20 +1,14 @@
 """Numbering labels and sorting rows by them, in linear time."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint32_t, uint64_t
+
+from fastlr._core.interrupt cimport allow_interrupt
 
 import numpy as np
 
 ctypedef fused word:
     uint32_t
     uint64_t
-
-cdef enum:
-    SIGNAL_MASK = (1 << 20) - 1  # Ctrl-C is looked for once in this many rows
-
-
-cdef inline int allow_interrupt(Py_ssize_t row) except -1:
-    return PyErr_CheckSignals() if row & SIGNAL_MASK == 0 else 0
 
 
 cdef inline Py_ssize_t find_place(
@@ -38,6 +32,7 @@ cdef inline Py_ssize_t find_place(
 
 def code_words(const word[:, ::1] words):
     """(codes, firsts): the rows numbered in order of appearance, and where each first appears."""
+    cdef Py_ssize_t unchecked = 0
     cdef Py_ssize_t row, code, at, j, count = 0, m = words.shape[0], width = words.shape[1]
     cdef int bits = 10
     # Only the pages that are used are ever mapped.
@@ -45,7 +40,7 @@ def code_words(const word[:, ::1] words):
     cdef word[::1] known = np.empty(m * width, f"u{sizeof(word)}")
     cdef Py_ssize_t[::1] places = np.zeros(1 << bits, np.intp)
     for row in range(m):
-        allow_interrupt(row)
+        allow_interrupt(&unchecked, 2)
         at = find_place(&words[row, 0], width, &known[0], &places[0], bits)
         if places[at]:
             codes[row] = places[at] - 1
@@ -59,7 +54,7 @@ def code_words(const word[:, ::1] words):
             bits += 1
             places = np.zeros(<Py_ssize_t>1 << bits, np.intp)
             for code in range(count):
-                allow_interrupt(code)
+                allow_interrupt(&unchecked, 2)
                 at = find_place(&known[code * width], width, &known[0], &places[0], bits)
                 places[at] = code + 1
     return np.asarray(codes), np.asarray(firsts)[:count]
@@ -67,12 +62,13 @@ def code_words(const word[:, ::1] words):
 
 def code_objects(labels):
     """The same for hashable Python objects."""
+    cdef Py_ssize_t unchecked = 0
     cdef list items = labels.tolist(), firsts = []
     cdef dict known = {}
     cdef Py_ssize_t row
     cdef Py_ssize_t[::1] codes = np.empty(len(items), np.intp)
     for row in range(len(items)):
-        allow_interrupt(row)
+        allow_interrupt(&unchecked, 2)
         code = known.get(items[row])
         if code is None:
             code = known[items[row]] = len(firsts)
@@ -83,17 +79,17 @@ def code_objects(labels):
 
 def sort_codes(const Py_ssize_t[::1] codes, const Py_ssize_t[::1] ranked):
     """(order, bounds) of a stable sort in which code ranked[0] comes first, and so on."""
-    cdef Py_ssize_t row, group, m = codes.shape[0], n = ranked.shape[0]
+    cdef Py_ssize_t row, group, m = codes.shape[0], n = ranked.shape[0], unchecked = 0
     cdef Py_ssize_t[::1] cursors = np.zeros(n, np.intp), bounds = np.zeros(n + 1, np.intp)
     cdef Py_ssize_t[::1] order = np.empty(m, np.intp)
     for row in range(m):
-        allow_interrupt(row)
+        allow_interrupt(&unchecked, 2)
         cursors[codes[row]] += 1
     for group in range(n):
         bounds[group + 1] = bounds[group] + cursors[ranked[group]]
         cursors[ranked[group]] = bounds[group]
     for row in range(m):
-        allow_interrupt(row)
+        allow_interrupt(&unchecked, 2)
         order[cursors[codes[row]]] = row
         cursors[codes[row]] += 1
     return np.asarray(order), np.asarray(bounds)

@@ -1,6 +1,5 @@
 """From a table of moments to least-squares coefficients."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport fabs, isfinite, ldexp, sqrt
 from libc.stdlib cimport free
@@ -22,14 +21,15 @@ from fastlr._core.double_double cimport (
     dd_symv,
 )
 from fastlr._core.factor cimport factor_row
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.memory cimport allocate
 from fastlr._core.moments cimport uncentre_table
 from fastlr._core.table cimport table_at, table_row, table_size, view_table
+from fastlr._core.thresholds cimport ARITHMETIC_NOISE
 
 import numpy as np
 
-cdef double ARITHMETIC_NOISE = 1e-12
-cdef Py_ssize_t INTERRUPTIBLE_FROM = 10_000_000  # entries of the matrix, times targets
+NOISE_SHARE = ARITHMETIC_NOISE
 
 
 cdef void find_noise(
@@ -72,7 +72,7 @@ cdef int solve_table(
     Factor* factor, Estimates* estimates,
 ) except -1 nogil:
     """Returns 0 if `plain_only` and the system needs more. `factor` lives in `space`."""
-    cdef Py_ssize_t t, j, p = table.p
+    cdef Py_ssize_t t, j, p = table.p, unchecked = 0
     cdef double* noise = space
     cdef dd_array slopes = dd_halves(space + p, p), means = dd_halves(space + 3 * p, p), row
     cdef Table system = table[0]
@@ -93,9 +93,7 @@ cdef int solve_table(
         dd_put(means, j, dd_get(table_row(table, 1 + j), 0))
     estimates.representable = True
     for t in range(table.k):
-        if p * p * table.k >= INTERRUPTIBLE_FROM:
-            with gil:
-                PyErr_CheckSignals()
+        allow_interrupt(&unchecked, p * p)
         row = table_row(&system, 1 + p + t)
         solve(factor, dd_from(row, 1), slopes)
         estimates.rss[t] = residual_squares(factor, row, slopes)

@@ -6,11 +6,11 @@ of degree below N. A box of the lowest level holds 4 N rows, and any other holds
 
 import numpy as np
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
 from libc.string cimport memcpy
 
 from fastlr._core.arrays cimport data_of
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.local_job cimport GAUSSIAN, MOST_BOX_POINTS, MOST_POWERS, factor
 
 
@@ -28,7 +28,7 @@ cdef class LineTree:
     """x is strictly increasing. With w2, the tree also serves sums over the squared kernel."""
 
     def __init__(self, x, w, wy, w2, int simd):
-        cdef Py_ssize_t level, box, total = 0
+        cdef Py_ssize_t level, box, total = 0, unchecked = 0
         self.n, self.n_nodes = len(x), NODES if w2 is None else NODES_FOR_SQUARES
         cdef Py_ssize_t count = self.n // (4 * self.n_nodes)
         while count:
@@ -49,9 +49,7 @@ cdef class LineTree:
             for level in range(self.n_levels):
                 for box in range(self.first_box[level + 1] - self.first_box[level]):
                     self._compress(simd, level, box, cosines)
-                    if box % 65536 == 65535:
-                        with gil:
-                            PyErr_CheckSignals()
+                    allow_interrupt(&unchecked, MOST_BOX_POINTS)
 
     cdef void _compress(
         self, int simd, Py_ssize_t level, Py_ssize_t box, const double* cosines

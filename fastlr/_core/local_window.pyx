@@ -6,12 +6,12 @@ entry of each column as its pivot (Peters and Wilkinson's method). Heavy rows ar
 in the later columns of L, whose normal equations are well conditioned.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, exp, fabs, frexp, ldexp, log, sqrt
 from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.local_job cimport (
     FINE,
     POINT_GROUP,
@@ -27,14 +27,6 @@ cdef double CANCELLED = 1e-11  # an entry below this share of its operands is ro
 cdef double MOST_STORAGE_NOISE = 1e-9  # of a column's spread; beyond it, the values count as exact
 cdef double LIGHTEST = 1e-280  # a lighter row cannot carry a pivot without underflow
 cdef double FARTHEST = 1e100  # spreads from the window to the query; its square must not overflow
-
-
-cdef inline int allow_interrupt(Py_ssize_t products) except -1 nogil:
-    """Look for Ctrl-C after a step that was long enough to pay for the GIL."""
-    if products > 1_000_000:
-        with gil:
-            PyErr_CheckSignals()
-    return 0
 
 
 cdef class Window:
@@ -83,7 +75,7 @@ cdef class Window:
 
     cdef int solve(self, const Job* job, Py_ssize_t i, const double* centre) except -1 nogil:
         """Write the results of query i. With spreads, kernel[r] * w[r] becomes the smoother."""
-        cdef Py_ssize_t j, k, r, n = self.n
+        cdef Py_ssize_t j, k, r, n = self.n, unchecked = 0
         if n == 0:  # the only row was left out
             job.values[i], job.status[i], self.rank = NAN, SPARSE, 0
             return 0
@@ -103,7 +95,7 @@ cdef class Window:
                 self.work[r] *= self.w[r]
             for k in range(j + 1):
                 self.gram[j * d + k] = dot(self.work, self.lower + k * (n + 1), n)
-            allow_interrupt(n * j)
+            allow_interrupt(&unchecked, n * j)
         self._factor()
         self._substitute(solution)
         job.values[i] = dot(solution, at_query, d)
@@ -165,7 +157,7 @@ cdef class Window:
 
     cdef int _eliminate(self) except -1 nogil:
         """Factor the terms in order, and skip each that the earlier ones explain."""
-        cdef Py_ssize_t t
+        cdef Py_ssize_t t, unchecked = 0
         self.rank = 0
         for t in range(self.n_terms):
             if self.rank == self.n:
@@ -173,7 +165,7 @@ cdef class Window:
             if self._reduce(self.terms + 2 * t):
                 self.kept[self.rank] = t
                 self.rank += 1
-            allow_interrupt(self.n * self.rank)
+            allow_interrupt(&unchecked, self.n * self.rank)
         return 0
 
     cdef bint _reduce(self, const int* term) noexcept nogil:

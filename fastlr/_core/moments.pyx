@@ -24,9 +24,7 @@ from fastlr._core.double_double cimport (
 )
 from fastlr._core.memory cimport allocate
 from fastlr._core.table cimport square_column, table_row, view_table
-
-# Products of two such numbers, and their double-double remainders, are still normal numbers.
-cdef double HUGE = 2.0**400, TINY = 2.0**-400
+from fastlr._core.thresholds cimport SAFELY_LARGE, SAFELY_SMALL
 
 
 cdef void add_outer(Table* table, dd factor, dd_array vector) noexcept nogil:
@@ -72,14 +70,15 @@ cdef int uncentre_table(Table* table, const double* origin) except -1 nogil:
 cdef bint table_in_range(const Table* table) noexcept nogil:
     """Whether all is finite, and far from overflow and underflow."""
     cdef Py_ssize_t i
-    cdef double weight = table.entries.hi[0], mean, square
-    if not TINY < weight < HUGE:
+    cdef double weight = table.entries.hi[0], mean, square, raw
+    if not SAFELY_SMALL < weight < SAFELY_LARGE:
         return False
     for i in range(1, 1 + table.p + table.k):
         mean, square = table_row(table, i).hi[0], table_row(table, i).hi[square_column(table, i)]
-        if square != 0 and not TINY < square:
+        if square != 0 and not SAFELY_SMALL < square:
             return False
-        if (square != 0 or mean != 0) and not TINY < square + weight * mean * mean < HUGE:
+        raw = square + weight * mean * mean
+        if (square != 0 or mean != 0) and not SAFELY_SMALL < raw < SAFELY_LARGE:
             return False
     return True
 

@@ -24,21 +24,21 @@ from fastlr._core.double_double cimport (
     dd_symv,
 )
 from fastlr._core.factor cimport Factor
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.memory cimport allocate
 from fastlr._core.moments cimport uncentre_table
 from fastlr._core.table cimport Table, table_at, table_row, table_size, view_table
+from fastlr._core.thresholds cimport SAFELY_LARGE, SAFELY_SMALL
 
 import numpy as np
 
 from fastlr._core.least_squares import noise_levels
 
-cdef double HUGE = 2.0**400, TINY = 2.0**-400
 # Zeroing the noise directions of X moves the solution by at most the noise times the inverse's
 # norm. Within these bounds that is no more than the rounding of float64 moments, and is skipped.
 cdef double WELL_PENALISED = 4e3, USUAL_NOISE = 1.01e-12, HARMLESS_NOISE = 1e-10
 cdef double NEGLIGIBLE = 1e-14  # as a relative change of the solution
 cdef double SHIFT = 1e-6  # of a unit diagonal: far above noise, and below most real directions
-cdef Py_ssize_t INTERRUPTIBLE_FROM = 10_000_000  # products
 
 cdef object empty = np.empty
 
@@ -65,7 +65,7 @@ cdef bint add_penalty(System* system, dd_array matrix) noexcept nogil:
     cdef dd_array penalty, row = dd_halves(system.space, system.n)
     cdef dd alpha = dd_of(system.alpha)
     cdef double size
-    if not TINY < system.alpha < HUGE:
+    if not SAFELY_SMALL < system.alpha < SAFELY_LARGE:
         return False
     for i in range(n):
         dd_copy(i + 1, sums_row(system, i), row)
@@ -74,7 +74,7 @@ cdef bint add_penalty(System* system, dd_array matrix) noexcept nogil:
         else:
             penalty = dd_from(system.penalty, i * n)
             size = penalty.hi[i]
-            if size != 0 and not TINY < size < HUGE:
+            if size != 0 and not SAFELY_SMALL < size < SAFELY_LARGE:
                 return False
             dd_axpy(system.sums.level, i + 1, alpha, penalty, row)
         if not row.hi[i] > 0:
@@ -112,13 +112,11 @@ cdef int targets_avoid_noise(System* system, const Table* table, Factor* near) e
     little above X'X. Taking X'X times anything off X'y leaves the part in question as it was, and
     with that factor it soon leaves little else.
     """
-    cdef Py_ssize_t t, j, p = table.p
+    cdef Py_ssize_t t, j, p = table.p, unchecked = 0
     cdef dd_array gram = dd_from(table_row(table, 1), 1), rest = system.right, step = system.spare
     cdef double size, before, goal
     for t in range(table.k):
-        if p * p * table.k >= INTERRUPTIBLE_FROM:
-            with gil:
-                PyErr_CheckSignals()
+        allow_interrupt(&unchecked, p * p)
         dd_copy(p, dd_from(table_row(table, 1 + p + t), 1), rest)
         size = scaled_norm(table, rest.hi)
         goal = size * NEGLIGIBLE / max(system.inverse_norm, 1)
@@ -263,6 +261,7 @@ def solve_plainly(
 
     It may be overwritten.
     """
+    cdef Py_ssize_t unchecked = 0
     cdef System system
     cdef Py_ssize_t t, j, p, k, prior_step = 0
     cdef const double* priors = <double*>data_of(prior)
@@ -283,9 +282,7 @@ def solve_plainly(
         squares = <double*>data_of(rss)
         with nogil:
             for t in range(k):
-                if p * p * k >= INTERRUPTIBLE_FROM:
-                    with gil:
-                        PyErr_CheckSignals()
+                allow_interrupt(&unchecked, p * p)
                 squares[t] = solve_target(&system, t, priors + t * prior_step if priors else NULL)
                 total += squares[t]
                 squares[t] = max(squares[t], 0)

@@ -4,6 +4,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_MIN
 
 from fastlr._core.arrays cimport data_of
+from fastlr._core.csr cimport Csr, column_of, row_start, view_csr
 from fastlr._core.double_double cimport (
     dd,
     dd_add,
@@ -44,19 +45,18 @@ def add_dense_gram(const double[:, ::1] R, gram, int level):
                 keep_nonzero(sums, j * n + j)
 
 
-def add_sparse_gram(
-    const double[::1] values, const Py_ssize_t[::1] columns, const Py_ssize_t[::1] starts, gram
-):
-    """The same for the arrays of a CSR matrix with sorted indices."""
+def add_sparse_gram(matrix, gram):
+    """The same for a CSR matrix with sorted indices."""
+    cdef Csr R = view_csr(matrix)
     cdef Py_ssize_t i, a, b, at, n = gram.shape[1]
     cdef dd_array sums = dd_halves(<double*>data_of(gram), n * n)
     cdef dd product
-    for i in range(starts.shape[0] - 1):
+    for i in range(R.rows):
         PyErr_CheckSignals()
-        for a in range(starts[i], starts[i + 1]):
-            if values[a] != 0:
-                for b in range(starts[i], a + 1):
-                    at = columns[a] * n + columns[b]
-                    product = dd_mul(dd_of(values[a]), dd_of(values[b]))
+        for a in range(row_start(&R, i), row_start(&R, i + 1)):
+            if R.data[a] != 0:
+                for b in range(row_start(&R, i), a + 1):
+                    at = column_of(&R, a) * n + column_of(&R, b)
+                    product = dd_mul(dd_of(R.data[a]), dd_of(R.data[b]))
                     dd_put(sums, at, dd_add(dd_get(sums, at), product))
-                keep_nonzero(sums, columns[a] * (n + 1))
+                keep_nonzero(sums, column_of(&R, a) * (n + 1))

@@ -1,6 +1,5 @@
 """Pivoted Cholesky in double-double: the rank, the null space and the minimum-norm solution."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -24,6 +23,7 @@ from fastlr._core.double_double cimport (
     plain_axpy,
 )
 from fastlr._core.factor cimport factor_row
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.memory cimport allocate
 
 # A pivot this far above its own column's noise is above that of any combination it can stand for.
@@ -32,14 +32,6 @@ cdef double CANCELLED = 1e-13  # what is left of an entry, when it is only the d
 
 cdef enum:
     METRIC_RANGE = 240  # binary orders either side, so that no product of two overflows
-    INTERRUPTIBLE_FROM = 256
-
-
-cdef inline int allow_interrupt(const Factor* factor) except -1 nogil:
-    if factor.n >= INTERRUPTIBLE_FROM:
-        with gil:
-            PyErr_CheckSignals()
-    return 0
 
 
 cdef inline dd scaled_entry(const Factor* factor, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
@@ -82,7 +74,7 @@ cdef double combined_noise(const Factor* factor, Py_ssize_t column, dd_array fit
 
 cdef int eliminate(Factor* factor, Py_ssize_t end) except -1 nogil:
     """Factor the columns order[:end]. The row of a dependent one gets its fit on the pivots."""
-    cdef Py_ssize_t s, best, column, other, n = factor.n
+    cdef Py_ssize_t s, best, column, other, n = factor.n, unchecked = 0
     cdef dd_array remaining = dd_halves(factor.work, n), fit = dd_halves(factor.work + 2 * n, n)
     cdef dd_array row, other_row
     cdef double margin, best_margin
@@ -92,7 +84,7 @@ cdef int eliminate(Factor* factor, Py_ssize_t end) except -1 nogil:
         column = factor.order[s]
         dd_put(remaining, column, scaled_entry(factor, column, column))
     while factor.rank < end:
-        allow_interrupt(factor)
+        allow_interrupt(&unchecked, factor.n * factor.n)
         best, best_margin = factor.rank, 0
         for s in range(factor.rank, end):
             margin = remaining.hi[factor.order[s]] / noise_squared(factor, factor.order[s])
@@ -123,12 +115,12 @@ cdef int eliminate(Factor* factor, Py_ssize_t end) except -1 nogil:
 
 cdef int inverse_diagonal(const Factor* factor, double* diagonal) except -1 nogil:
     """The diagonal of the inverse of the kept part, to a few digits."""
-    cdef Py_ssize_t r, s
+    cdef Py_ssize_t r, s, unchecked = 0
     cdef double* x = factor.work
     cdef const double* row
     memset(diagonal, 0, factor.rank * sizeof(double))
     for r in range(factor.rank):
-        allow_interrupt(factor)
+        allow_interrupt(&unchecked, factor.n * factor.n)
         memset(x, 0, r * sizeof(double))
         x[r] = 1
         for s in range(r, -1, -1):
@@ -225,12 +217,12 @@ cdef int separate_null_vectors(const Factor* factor) except -1 nogil:
     With units far apart the vectors would otherwise be parallel to rounding, and making them
     orthogonal would magnify that rounding into directions that are not null.
     """
-    cdef Py_ssize_t t, s, j, largest, n = factor.n
+    cdef Py_ssize_t t, s, j, largest, n = factor.n, unchecked = 0
     cdef dd_array row, other
     cdef dd multiple
     cdef double* before = factor.work
     for t in range(factor.rank, n):
-        allow_interrupt(factor)
+        allow_interrupt(&unchecked, factor.n * factor.n)
         row, largest = factor_row(factor, factor.order[t]), 0
         for j in range(n):
             if fabs(row.hi[j]) > fabs(row.hi[largest]):
@@ -249,13 +241,14 @@ cdef int separate_null_vectors(const Factor* factor) except -1 nogil:
 
 
 cdef int find_null_space(Factor* factor) except -1 nogil:
-    cdef Py_ssize_t s, t, j, column, n = factor.n
+    cdef Py_ssize_t s, t, j, column, n = factor.n, unchecked = 0
     cdef double* inverse = factor.metric  # which is free until the dependencies are known
     cdef dd_array row, fit = dd_halves(factor.work, n)
     cdef dd length
     inverse_diagonal(factor, inverse)
     for t in range(factor.rank, n):
         column, row = factor.order[t], factor_row(factor, factor.order[t])
+        allow_interrupt(&unchecked, n * n)
         drop_noise_terms(factor, column, inverse)
         dd_copy(factor.rank, row, fit)
         dd_clear(n, row)
@@ -271,7 +264,7 @@ cdef int find_null_space(Factor* factor) except -1 nogil:
             dd_put(row, j, dd_scaled(dd_get(row, j), factor.metric[j]))
     separate_null_vectors(factor)
     for t in range(factor.rank, n):
-        allow_interrupt(factor)
+        allow_interrupt(&unchecked, factor.n * factor.n)
         row = factor_row(factor, factor.order[t])
         project_out(factor, t, row)
         length = dd_div(dd_of(1), dd_sqrt(dd_dot(factor.level, n, row, row)))

@@ -1,10 +1,11 @@
 """X coef' + intercept, with the check for non-finite input in the same read of X."""
 
 from libc.math cimport isfinite
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport Matrix, data_of, matrix_address, matrix_at, view_matrix
 from fastlr._core.blas cimport gemm
+from fastlr._core.memory cimport allocate
 
 
 cdef extern from "simd/predict.h" nogil:
@@ -46,9 +47,7 @@ def predict_many_targets(X, coef, intercept, out, Py_ssize_t start, Py_ssize_t s
     cdef Py_ssize_t i, j, n, p = rows.columns, k = len(coef)
     cdef Py_ssize_t step = max(<Py_ssize_t>16, BLOCK_NUMBERS // max(p, k))
     cdef bint finite = True
-    cdef double* block = <double*>malloc(step * p * sizeof(double))
-    if block == NULL:
-        raise MemoryError("no memory for a block of X")
+    cdef double* block = allocate(step * p)
     with nogil:
         while start < stop:
             n = min(step, stop - start)

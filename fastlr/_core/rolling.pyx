@@ -12,7 +12,6 @@ merged with the prefix of the next. Heads and tails are short, and are summed in
 core's mean; for a fit that is then in doubt they are summed again, exactly.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -46,22 +45,18 @@ from fastlr._core.digest cimport (
     merge_digests,
 )
 from fastlr._core.exact_fit cimport exact_fit_space, fit_digest
+from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.memory cimport allocate
 from fastlr._core.pack cimport align_to_cache_line
 from fastlr._core.rows cimport Rows, slice_rows, view_rows
 from fastlr._core.table cimport Table, table_row
 
-import numpy as np
-
-from fastlr._memory import require_memory
-
 cdef enum:
     CHUNK_ROWS = 64  # longer chunks need fewer merges, but their float64 sums round more
-    NUMBERS_BETWEEN_SIGNALS = 1 << 23
 
 
 cdef class Windows:
-    """Call `digest_chunks` on every range, then `accumulate`, then `fit`. Threads may share each.
+    """Call `store_in`, then `digest_chunks`, `accumulate` and `fit`, each on ranges in any thread.
 
     The values of X, y and the weights have been checked.
     """
@@ -87,10 +82,15 @@ cdef class Windows:
         self.chunk = window // ((window + longest - 1) // longest)
         self.span = window // self.chunk - 1
         self.n_digests = (m - 1) // self.chunk if self.span else 0
-        shape = (1 + (self.n_digests > self.span), self.n_digests, digest_size(self.shape.p))
-        require_memory(8.0 * shape[0] * shape[1] * shape[2], "Keeping the moments of the windows")
-        digests = np.empty(shape)
-        self.borrowed = (X, y, weights, results, digests)
+        self.borrowed = (X, y, weights, results)
+
+    @property
+    def storage_shape(self):
+        return 1 + (self.n_digests > self.span), self.n_digests, digest_size(self.shape.p)
+
+    def store_in(self, digests):
+        """Borrow an array of `storage_shape`."""
+        self.borrowed += (digests,)
         if self.n_digests:
             self.prefixes = <double*>data_of(digests[0])
             self.suffixes = <double*>data_of(digests[1]) if len(digests) == 2 else NULL
@@ -131,7 +131,7 @@ cdef class Windows:
 
     def accumulate(self, Py_ssize_t start, Py_ssize_t stop):
         """Turn the moments of a range of chunks, of whole blocks, into prefixes and suffixes."""
-        cdef Py_ssize_t c, back, period = 1 + NUMBERS_BETWEEN_SIGNALS // digest_size(self.shape.p)
+        cdef Py_ssize_t c, back, unchecked = 0
         with nogil:
             for c in range(start + 1, stop):
                 back = start + stop - c
@@ -139,9 +139,7 @@ cdef class Windows:
                     merge_digests(self.prefix(c), self.prefix(c - 1), self.shape)
                 if self.suffixes and back % self.span and (back - 1) % self.span:
                     merge_digests(self.suffix(back - 1), self.suffix(back), self.shape)
-                if c % period == 0:
-                    with gil:
-                        PyErr_CheckSignals()
+                allow_interrupt(&unchecked, digest_size(self.shape.p))
 
     cdef int find_core(self, Py_ssize_t chunk, Digest* core) except -1 nogil:
         core.count = 0

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from fastlr._core.arrays cimport data_of
-from fastlr._core.descent_shared cimport allow_interrupt
+from fastlr._core.interrupt cimport allow_interrupt
 
 
 cdef extern from "simd/levels.h" nogil:

@@ -7,6 +7,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport copysign, fabs, hypot, sqrt
 from scipy.linalg cimport cython_lapack as lapack
 
+from fastlr._core.arrays cimport data_of
 from fastlr._core.blas cimport blas_int
 
 import numpy as np
@@ -128,44 +129,39 @@ def reflect(double[:, ::1] matrix, double[::1] factors, double[:, ::1] rows, bin
     check(info)
 
 
-def graded_svd(double[:, ::1] matrix):
+cdef jacobi(const char* jobs, double[::1, :] matrix, double* left, double* right):
+    """The singular values of a matrix that is not wide, by dgejsv with its first three options."""
+    cdef blas_int m = matrix.shape[0], n = matrix.shape[1], info = 0
+    cdef blas_int room = 2 * n * n + (BLOCK + 6) * (m + n + BLOCK)
+    cdef double[::1] values = np.empty(n), work = np.empty(room)
+    cdef blas_int[::1] indices = np.empty(m + 3 * n + 3, np.intc)
+    cdef char* job = <char*>jobs
+    with nogil:
+        lapack.dgejsv(
+            job, job + 1, job + 2, b"N", b"N", b"N", &m, &n, &matrix[0, 0], &m, &values[0], left,
+            &m, right if right else &work[0], &n, &work[0], &room, &indices[0], &info,
+        )
+    check(info)
+    return np.asarray(values) * (work[0] / work[1])
+
+
+def graded_svd(matrix):
     """As `numpy.linalg.svd` of a matrix that is not tall, which it overwrites.
 
     Jacobi's method keeps the digits of small singular values whatever the scales of the rows.
     """
-    cdef blas_int n = matrix.shape[0], m = matrix.shape[1], info = 0
-    cdef blas_int room = 2 * n * n + (BLOCK + 6) * (m + n + BLOCK)
-    results = np.empty((n, n)), np.empty(n), np.empty((m, m))
-    cdef double[:, ::1] left = results[0], right = results[2]
-    cdef double[::1] values = results[1], work = np.empty(room)
-    cdef blas_int[::1] indices = np.empty(m + 3 * n + 3, np.intc)
-    with nogil:
-        lapack.dgejsv(
-            b"C", b"F", b"V", b"N", b"N", b"N", &m, &n, &matrix[0, 0], &m, &values[0],
-            &right[0, 0], &m, &left[0, 0], &n, &work[0], &room, &indices[0], &info,
-        )
-    check(info)
-    return results[0].T, results[1] * (work[0] / work[1]), results[2]
+    left, right = (np.empty((n, n)) for n in matrix.shape)
+    values = jacobi(b"CFV", matrix.T, <double*>data_of(right), <double*>data_of(left))
+    return left.T, values, right
 
 
-def graded_left_singular(double[::1, :] matrix):
-    """The left singular vectors, as rows, and the values of a matrix that is not wide.
+def graded_left_singular(matrix):
+    """The left singular vectors, as rows, and the values of a Fortran matrix that is not wide.
 
     The values keep their digits whatever the scales of its rows and columns. It is overwritten.
     """
-    cdef blas_int m = matrix.shape[0], n = matrix.shape[1], info = 0
-    cdef blas_int room = 2 * n * n + (BLOCK + 6) * (m + n + BLOCK)
-    results = np.empty((n, m)), np.empty(n)
-    cdef double[:, ::1] left = results[0]
-    cdef double[::1] values = results[1], work = np.empty(room)
-    cdef blas_int[::1] indices = np.empty(m + 3 * n + 3, np.intc)
-    with nogil:
-        lapack.dgejsv(
-            b"F", b"U", b"N", b"N", b"N", b"N", &m, &n, &matrix[0, 0], &m, &values[0],
-            &left[0, 0], &m, &work[0], &n, &work[0], &room, &indices[0], &info,
-        )
-    check(info)
-    return results[0], results[1] * (work[0] / work[1])
+    left = np.empty(matrix.T.shape)
+    return left, jacobi(b"FUN", matrix, <double*>data_of(left), NULL)
 
 
 def inverse_of_root(root, bint squared=False):

@@ -19,6 +19,7 @@ cdef extern from "simd/gram.h" nogil:
         int level, const PanelShape* shape, dd_array panel, const double* norms, dd_array sums,
         Py_ssize_t sums_stride, Lookahead* ahead,
     ) noexcept
+    Py_ssize_t exact_rows(int level) noexcept
     void lane_norms(int level, Py_ssize_t n, const double* column, double* norms) noexcept
     void subtract_columns(
         int level, Py_ssize_t rows, Py_ssize_t columns, const double* panel, Py_ssize_t stride,

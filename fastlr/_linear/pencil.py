@@ -14,7 +14,7 @@ import numpy as np
 from fastlr._blas import patiently
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
-from fastlr._core.least_squares import noise_levels
+from fastlr._core.least_squares import NOISE_SHARE, noise_levels
 from fastlr._input.sparse import is_sparse
 from fastlr._linear.extended import Extended, Triangulation
 from fastlr._linear.overflow import require_in_range
@@ -25,7 +25,6 @@ from fastlr._types import Array
 
 _ABSENT = -(1 << 20)  # the exponent of zero
 _HEADROOM = 400  # right-hand sides are kept below this power of two
-_ARITHMETIC_NOISE = 1e-12
 _MOST_NOISE = 1e-4
 # Shares of its size at which an entry of R has cancelled: by our rounding, or by the caller's.
 _CANCELLED = (2.0**-84, 2.0**-68, 2.0**-48, 2.0**-42, 2.0**-36)
@@ -229,7 +228,7 @@ class Pencil:
         doubt = np.where(
             null.hi[:, self.lead :][:, real] != 0, self.noise[real] / self.norms[real], 0
         )
-        doubt = np.minimum(doubt.max(axis=1, initial=_ARITHMETIC_NOISE), _MOST_NOISE)
+        doubt = np.minimum(doubt.max(axis=1, initial=NOISE_SHARE), _MOST_NOISE)
         noise = doubt * np.sqrt((sizes**2).sum(axis=1))
         factor = Cholesky((seen @ seen.T).packed(), noise, None, settings().level, exact=True)
         mixes = Extended(factor.null_space()).ldexp(np.where(noise > 0, by_vector[:, 0], 0))

@@ -77,7 +77,7 @@ def _penalty_gram(R: Any) -> Array:
     n, level = R.shape[1], settings().level
     gram = np.zeros((2, n, n))
     if is_sparse(R):
-        add_sparse_gram(R.data, R.indices.astype(np.intp), R.indptr.astype(np.intp), gram)
+        add_sparse_gram(R, gram)
     else:
         add_dense_gram(np.ascontiguousarray(R), gram, level)
     return gram

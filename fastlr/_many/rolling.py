@@ -1,6 +1,9 @@
 """One fit for each window of rows."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from fastlr._blas import serial_blas
 from fastlr._core.rolling import Windows
@@ -8,6 +11,7 @@ from fastlr._input.parameters import check_flag, check_integer, check_number
 from fastlr._linear.problem import Objective
 from fastlr._many.fits import Fits
 from fastlr._many.results import WORK_PER_TASK, Results, read_data, solve_work
+from fastlr._memory import require_memory
 from fastlr._threads import parallel_map, row_ranges
 
 _MIN_WINDOWS_PER_TASK = 16  # a full batch, unless single fits are slow enough to delay Ctrl-C
@@ -77,6 +81,8 @@ def fit_rolling(
     min_rows = min(min_rows or p + objective.fit_intercept, m + 1)
     windows = Windows(data.X, data.y, data.weights, min(window or m, m), min_rows, results)
 
+    require_memory(8 * math.prod(windows.storage_shape), "Keeping the moments of the windows")
+    windows.store_in(np.empty(windows.storage_shape))
     if windows.n_digests:
         chunks = 1 + WORK_PER_TASK // (windows.chunk * (p + 2) * (p + 24) // 2)
         parallel_map(lambda r: windows.digest_chunks(*r), row_ranges(windows.n_digests, chunks))

@@ -5,15 +5,14 @@
 #ifndef FASTLR_BANDED_H
 #define FASTLR_BANDED_H
 
+#include "csr.h"
 #include "double_double.h"
 
 #define MAX_WIDTH 64
 
 /* A CSR matrix whose rows each span at most `width` columns. */
 typedef struct {
-    const double *values;
-    const void *indices, *starts;
-    int has_long_indices;
+    Csr csr;
     const ptrdiff_t *order; /* the rows that count, by their first column; null for all, in turn */
     ptrdiff_t count;
     const double *weights; /* null for `weight` on every row */
@@ -35,21 +34,8 @@ typedef struct {
     dd trace;           /* of the hat matrix */
 } Sweep;
 
-INLINE ptrdiff_t band_read(const BandRows *rows, const void *array, ptrdiff_t at) {
-    return rows->has_long_indices ? (ptrdiff_t)((const int64_t *)array)[at]
-                                  : ((const int32_t *)array)[at];
-}
-
 INLINE ptrdiff_t band_row(const BandRows *rows, ptrdiff_t at) {
     return rows->order ? rows->order[at] : at;
-}
-
-INLINE ptrdiff_t band_start(const BandRows *rows, ptrdiff_t row) {
-    return band_read(rows, rows->starts, row);
-}
-
-INLINE ptrdiff_t band_column(const BandRows *rows, ptrdiff_t entry) {
-    return band_read(rows, rows->indices, entry);
 }
 
 INLINE double band_weight(const BandRows *rows, ptrdiff_t row) {
@@ -59,7 +45,7 @@ INLINE double band_weight(const BandRows *rows, ptrdiff_t row) {
 /* Whether there is a row at this position, and it begins at this column. */
 INLINE int band_begins(const BandRows *rows, ptrdiff_t at, ptrdiff_t column) {
     return at >= 0 && at < rows->count
-           && band_column(rows, band_start(rows, band_row(rows, at))) == column;
+           && column_of(&rows->csr, row_start(&rows->csr, band_row(rows, at))) == column;
 }
 
 #define FASTLR_KERNELS "banded_kernels.h"

@@ -36,9 +36,9 @@ INLINE dd LEVEL(reciprocal)(dd a) {
 INLINE void LEVEL(add_band_rows)(ptrdiff_t w, const BandRows *rows, ptrdiff_t column,
                                  ptrdiff_t *next, dd *window, double *known, dd *products) {
     for (; band_begins(rows, *next, column); ++*next) {
-        const ptrdiff_t row = band_row(rows, *next), first = band_start(rows, row);
-        const ptrdiff_t count = band_start(rows, row + 1) - first;
-        const double weight = band_weight(rows, row), *values = rows->values + first;
+        const ptrdiff_t row = band_row(rows, *next), first = row_start(&rows->csr, row);
+        const ptrdiff_t count = row_start(&rows->csr, row + 1) - first;
+        const double weight = band_weight(rows, row), *values = rows->csr.data + first;
         if (weight == 0) continue;
         if (count == 1) {
             window[0] = dd_add(window[0], times(times(dd_of(weight), values[0]), values[0]));
@@ -49,7 +49,7 @@ INLINE void LEVEL(add_band_rows)(ptrdiff_t w, const BandRows *rows, ptrdiff_t co
         if (!same) {
             for (ptrdiff_t a = 0; a < w; a++) known[a] = 0;
             for (ptrdiff_t a = 0; a < count; a++)
-                known[band_column(rows, first + a) - column] = values[a];
+                known[column_of(&rows->csr, first + a) - column] = values[a];
             known[w] = weight;
             for (ptrdiff_t a = 0; a < w; a++)
                 for (ptrdiff_t b = a; b < w; b++)
@@ -138,17 +138,18 @@ KERNEL void LEVEL(band_backward)(const BandFactor *factor, dd_array x, ptrdiff_t
 
 INLINE dd LEVEL(row_leverage)(ptrdiff_t w, const BandRows *rows, ptrdiff_t row, ptrdiff_t column,
                               const dd *inverse) {
-    const ptrdiff_t first = band_start(rows, row), last = band_start(rows, row + 1);
-    const double weight = band_weight(rows, row), *values = rows->values;
+    const ptrdiff_t first = row_start(&rows->csr, row), last = row_start(&rows->csr, row + 1);
+    const double weight = band_weight(rows, row), *values = rows->csr.data;
     dd total = dd_of(0);
     if (weight == 0) return total;
     if (last - first == 1)
         return times(times(times(inverse[0], values[first]), values[first]), weight);
     for (ptrdiff_t a = first; a < last; a++) {
-        const dd *line = inverse + (band_column(rows, a) - column) * w;
+        const dd *line = inverse + (column_of(&rows->csr, a) - column) * w;
         dd sum = dd_of(0);
         for (ptrdiff_t b = a; b < last; b++)
-            sum = dd_add(sum, times(line[band_column(rows, b) - column], (1 + (b > a)) * values[b]));
+            sum = dd_add(
+                sum, times(line[column_of(&rows->csr, b) - column], (1 + (b > a)) * values[b]));
         total = dd_add(total, times(sum, values[a]));
     }
     return times(total, weight);
@@ -206,13 +207,13 @@ KERNEL void LEVEL(band_project)(const BandRows *X, dd_array y, dd_array x, ptrdi
                                 ptrdiff_t stop) {
     const BandRows rows = *X;
     for (ptrdiff_t at = start; at < stop; at++) {
-        const ptrdiff_t row = band_row(&rows, at), last = band_start(&rows, row + 1);
+        const ptrdiff_t row = band_row(&rows, at), last = row_start(&rows.csr, row + 1);
         const double weight = band_weight(&rows, row);
         if (weight == 0) continue;
         const dd value = times(y.lo ? dd_get(y, row) : dd_of(y.hi[row]), weight);
-        for (ptrdiff_t a = band_start(&rows, row); a < last; a++) {
-            const ptrdiff_t j = band_column(&rows, a);
-            dd_put(x, j, dd_add(dd_get(x, j), times(value, rows.values[a])));
+        for (ptrdiff_t a = row_start(&rows.csr, row); a < last; a++) {
+            const ptrdiff_t j = column_of(&rows.csr, a);
+            dd_put(x, j, dd_add(dd_get(x, j), times(value, rows.csr.data[a])));
         }
     }
 }
@@ -222,11 +223,11 @@ KERNEL void LEVEL(band_subtract)(const BandRows *X, dd_array x, dd_array y, ptrd
                                  ptrdiff_t stop) {
     const BandRows rows = *X;
     for (ptrdiff_t at = start; at < stop; at++) {
-        const ptrdiff_t row = band_row(&rows, at), last = band_start(&rows, row + 1);
+        const ptrdiff_t row = band_row(&rows, at), last = row_start(&rows.csr, row + 1);
         if (band_weight(&rows, row) == 0) continue;
         dd value = dd_get(y, row);
-        for (ptrdiff_t a = band_start(&rows, row); a < last; a++)
-            value = dd_sub(value, times(dd_get(x, band_column(&rows, a)), rows.values[a]));
+        for (ptrdiff_t a = row_start(&rows.csr, row); a < last; a++)
+            value = dd_sub(value, times(dd_get(x, column_of(&rows.csr, a)), rows.csr.data[a]));
         dd_put(y, row, value);
     }
 }

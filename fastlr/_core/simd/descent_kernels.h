@@ -155,8 +155,7 @@ INLINE LEVEL(Columns) LEVEL(columns_at)(const DenseRows *rows, ptrdiff_t row, pt
 }
 
 INLINE vec LEVEL(shifted_lanes)(const LEVEL(Columns) *columns, int c, ptrdiff_t i, int is_float32) {
-    const vec x = is_float32 ? v_load_floats((const float *)columns->address[c] + i)
-                             : v_load((const double *)columns->address[c] + i);
+    const vec x = v_read(columns->address[c] + i * (is_float32 ? 4 : 8), is_float32);
     return x - v_set(columns->shift[c]);
 }
 

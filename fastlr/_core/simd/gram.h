@@ -22,6 +22,9 @@ typedef struct {
 #define EXACT_HEIGHT (LANES == 8 ? 2 : 1)
 #define TILE_ROWS (LANES == 8 ? 8 : 2 * LANES) /* between one pair of prefetches and the next */
 
+/* The rows of a panel for `exact_gram`. With over 32 in a lane, its low parts would lose digits. */
+INLINE ptrdiff_t exact_rows(int level) { return level ? 128 : FASTLR_VECTORS ? 64 : 32; }
+
 #define FASTLR_KERNELS "gram_kernels.h"
 #define FASTLR_WIDE
 #include "each_level.h"

@@ -1,7 +1,3 @@
-INLINE vec LEVEL(load_contiguous)(const char *from, int is_float32) {
-    return is_float32 ? v_load_floats((const float *)from) : v_load((const double *)from);
-}
-
 INLINE vec LEVEL(load_strided)(const char *from, ptrdiff_t stride, int is_float32) {
 #if LANES == 4
     return (vec){read_number(from, is_float32), read_number(from + stride, is_float32),
@@ -33,7 +29,7 @@ INLINE void LEVEL(pack_by_rows)(const Matrix *block, ptrdiff_t rows, int is_floa
                 const char *from = data + (i + part) * row_stride + j * size;
                 vec square[LANES];
                 UNROLL for (int l = 0; l < LANES; l++)
-                    square[l] = v_fma(LEVEL(load_contiguous)(from + l * row_stride, is_float32),
+                    square[l] = v_fma(v_read(from + l * row_stride, is_float32),
                                       factor, offset);
                 v_transpose(square);
                 const vec root = has_roots ? v_load(roots + i + part) : v_set(1);
@@ -56,7 +52,7 @@ INLINE void LEVEL(pack_by_columns)(const Matrix *block, ptrdiff_t rows, int is_f
             UNROLL for (int part = 0; part < 8; part += LANES) {
                 const ptrdiff_t i = line + part;
                 vec x = row_stride == size
-                            ? LEVEL(load_contiguous)(from + i * size, is_float32)
+                            ? v_read(from + i * size, is_float32)
                             : LEVEL(load_strided)(from + i * row_stride, row_stride, is_float32);
                 x = v_fma(x, factor, offset);
                 v_store(to + i, has_roots ? LEVEL(weighted)(x, v_load(roots + i)) : x);

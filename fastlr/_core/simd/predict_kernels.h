@@ -1,9 +1,5 @@
 /* out[i] = intercept + X[i]·coef, for one target. */
 
-INLINE vec LEVEL(read_lanes)(const char *from, int is_float32) {
-    return is_float32 ? v_load_floats((const float *)from) : v_load((const double *)from);
-}
-
 /* Contiguous rows, LANES at a time. Returns the number of rows done. */
 INLINE ptrdiff_t LEVEL(predict_by_rows)(const Matrix *X, int is_float32, const double *coef,
                                         double intercept, double *out) {
@@ -17,13 +13,13 @@ INLINE ptrdiff_t LEVEL(predict_by_rows)(const Matrix *X, int is_float32, const d
         const char *row = X->data + i * stride;
         vec sum[LANES];
         UNROLL for (int l = 0; l < LANES; l++)
-            sum[l] = LEVEL(read_lanes)(row + l * stride + (p - LANES) * size, is_float32)
+            sum[l] = v_read(row + l * stride + (p - LANES) * size, is_float32)
                      * v_load(last);
         for (ptrdiff_t j = 0; j < whole; j += LANES) {
             PREFETCH(row + 2048 + LANES * (stride + j * size));
             PREFETCH(row + 2048 + LANES * (stride + j * size) + 64);
             UNROLL for (int l = 0; l < LANES; l++)
-                sum[l] = v_fma(LEVEL(read_lanes)(row + l * stride + j * size, is_float32),
+                sum[l] = v_fma(v_read(row + l * stride + j * size, is_float32),
                                v_load(coef + j), sum[l]);
         }
         v_store(out + i, v_sums(sum) + v_set(intercept));
@@ -42,13 +38,13 @@ INLINE ptrdiff_t LEVEL(predict_by_columns)(const Matrix *X, int is_float32, cons
         for (ptrdiff_t i = 0; i < n; i += LANES) {
             vec sum = v_load(out + i);
             UNROLL for (int c = 0; c < 4; c++)
-                sum = v_fma(LEVEL(read_lanes)(X->data + (j + c) * stride + i * size, is_float32),
+                sum = v_fma(v_read(X->data + (j + c) * stride + i * size, is_float32),
                             v_set(coef[j + c]), sum);
             v_store(out + i, sum);
         }
     for (; j < X->columns; j++)
         for (ptrdiff_t i = 0; i < n; i += LANES)
-            v_store(out + i, v_fma(LEVEL(read_lanes)(X->data + j * stride + i * size, is_float32),
+            v_store(out + i, v_fma(v_read(X->data + j * stride + i * size, is_float32),
                                    v_set(coef[j]), v_load(out + i)));
     for (ptrdiff_t i = 0; i < n; i++) out[i] += intercept;
     return n;

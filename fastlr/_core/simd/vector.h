@@ -4,6 +4,7 @@
 #define vmask LEVEL(vmask)
 #define v_load LEVEL(v_load)
 #define v_load_floats LEVEL(v_load_floats)
+#define v_read LEVEL(v_read)
 #define v_store LEVEL(v_store)
 #define v_set LEVEL(v_set)
 #define v_bits LEVEL(v_bits)
@@ -136,6 +137,10 @@ INLINE double v_sum(vec v) { return v; }
 INLINE vec v_sums(const vec *v) { return v[0]; }
 INLINE void v_transpose(vec *v) { (void)v; }
 #endif
+
+INLINE vec v_read(const char *from, int is_float32) {
+    return is_float32 ? v_load_floats((const float *)from) : v_load((const double *)from);
+}
 
 /* v_fma for a tile of sums that fills the registers. Left to themselves, compilers reorder such a
  * tile until it spills, or load an operand again for each use. */

@@ -8,6 +8,7 @@ import functools
 import numpy as np
 
 from fastlr._core.banded import Factor
+from fastlr._core.least_squares import NOISE_SHARE
 from fastlr._linear.banded.matrix import BandMatrix
 from fastlr._linear.extended import Extended
 from fastlr._memory import require_memory
@@ -15,7 +16,6 @@ from fastlr._types import Array
 
 # With a penalty, only rounding counts as noise: across a long gap, differences are truly tiny.
 _ROUNDING = 2e-15
-_ARITHMETIC_NOISE = 1e-12
 _NEGLIGIBLE = 1e-14  # an entry of a null vector, relative to the largest
 
 
@@ -24,7 +24,7 @@ class NullSpace:
 
     def __init__(self, X: BandMatrix, R: BandMatrix, constant: tuple[Array, Array]) -> None:
         self.X, self.R, self.constant, self.n = X, R, constant, X.csr.shape[1]
-        self.noise = _ROUNDING if R.csr.nnz else _ARITHMETIC_NOISE
+        self.noise = _ROUNDING if R.csr.nnz else NOISE_SHARE
 
     @functools.cached_property
     def pinned(self) -> Array:

@@ -19,7 +19,7 @@ _WORK_FOR_THREADS = 1 << 24
 _WORK_PER_TASK = 1 << 26
 _MAX_WORK_PER_TASK = 1 << 33  # a fraction of a second, for the sake of Ctrl-C
 _ROWS_PER_TASK = 2560  # or a task would spend its time on clearing and merging its sums
-_EXACT_COST = 4
+_EXACT_COST = (32, 4, 4)  # by SIMD level: the baseline may have no fused multiply-add
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ def read_rows(data: TrainingData, reading: Reading, features_of: Moments | None 
         moments.n_rows += part[1]
         moments.log_weight_sum += part[2]
 
-    work = (2 * q - p) * (p + 24) * (_EXACT_COST if reading.exact else 1)
+    work = (2 * q - p) * (p + 24) * (_EXACT_COST[level] if reading.exact else 1)
     with serial_blas(gram.uses_blas):
         parallel_fold(lambda rows: gram.sums(*rows), _chunks(m, work), absorb)
     residual_squares = table[0, 1 + p :, 1 + p].copy()

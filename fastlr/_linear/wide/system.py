@@ -12,7 +12,7 @@ import numpy as np
 from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core.cholesky import Cholesky
-from fastlr._core.dual import reflect
+from fastlr._core.householder import reflect
 from fastlr._input.data import TrainingData
 from fastlr._linear.extended import Extended, for_rows
 from fastlr._linear.sums.units import choose_exponents
