@@ -24,7 +24,7 @@ for criterion in ("gcv", "lcurve", "discrepancy"):
     model = fastlr.TikhonovCV(
         R=fastlr.difference_matrix(N, order=2),
         criterion=criterion,
-        noise_std=NOISE,
+        noise_std=NOISE if criterion == "discrepancy" else None,
         fit_intercept=False,
     ).fit(blur, observed)
     right.plot(position, model.coef_, label=f"{criterion}, alpha = {model.alpha_:.2g}")

@@ -113,9 +113,10 @@ BAD = {
     "X has 40 rows, but sample_weight has 39": (X, Y, W[1:]),
     "X has no rows": (X[:0], Y[:0], None),
     r"np.reshape\(X, \(-1, 1\)\)": (Y, Y, None),
+    r"X.to_frame\(\)": (FRAME["a"], Y, None),
     "X must be 2-D": (X[:, :, None], Y, None),
     "y must have shape": (X, X[:, :0], None),
-    "index of y differs .* row 0": (FRAME, pd.Series(Y)[::-1], None),
+    "index of y differs .* row 0.* y.to_numpy.* y.loc": (FRAME, pd.Series(Y)[::-1], None),
     "index of sample_weight differs": (FRAME, Y, pd.Series(W, index=np.arange(1, 41))),
 }
 
@@ -199,3 +200,34 @@ def test_target_columns_in_another_order():
             call(X, swapped)
     with pytest.raises(ValueError, match="columns of y are 'v', 'u'"):
         model.merge(LinearRegression().fit(X, swapped))
+
+
+@pytest.mark.parametrize("estimator", [fastlr.Tikhonov, fastlr.TikhonovCV, fastlr.GradientDescent])
+@pytest.mark.parametrize("name", ["R", "prior"])
+def test_a_penalty_labelled_in_another_order(estimator, name):
+    labelled = FRAME[:3] if name == "R" else FRAME.iloc[0]
+    with pytest.raises(ValueError, match=f"labels of {name} .* 'flag' where X has 'a'"):
+        estimator(**{name: labelled[NAMES[::-1]]}).fit(FRAME, Y)
+    assert_array_equal(
+        estimator(**{name: labelled}).fit(FRAME, Y).coef_,
+        estimator(**{name: labelled.to_numpy()}).fit(FRAME, Y).coef_,
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (fastlr.Loess(spans=[0.5], cv=3), 'spans and cv have no effect without span="cv"'),
+        (fastlr.LocalRegression(9.0, bandwidths=[1.0]), "bandwidths has no effect"),
+        (fastlr.RidgeCV([1.0], noise_std=1.0), "noise_std has no effect"),
+    ],
+)
+def test_an_idle_argument_is_reported(model, message):
+    with pytest.warns(UserWarning, match=message):
+        model.fit(X[:, :1], Y)
+
+
+def test_a_spent_generator_of_folds():
+    model = fastlr.RidgeCV([1.0], cv=iter([(np.arange(20), np.arange(20, 40))])).fit(X, Y)
+    with pytest.raises(ValueError, match=r"pass list\(cv\)"):
+        model.fit(X, Y)

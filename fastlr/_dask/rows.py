@@ -68,7 +68,9 @@ class DaskRows:
         data = check_training_data(
             X, y, weights[0] if weights else None, estimator, scan=False, fitted=fitted
         )
-        self.n_features, self.n_targets = data.schema.n_features, data.y.size
+        labels = getattr(self.arguments["X"], "columns", None)
+        self.schema = Schema(data.schema.n_features, None if labels is None else tuple(labels))
+        self.n_targets = data.n_targets
         self.flat_target = data.y.ndim == 1
 
     def reduce(self, summarise: Summarise) -> tuple[Schema, Moments]:

@@ -228,7 +228,9 @@ class GradientDescent(LinearModel):
 
     def _problem(self, data: TrainingData, n_rows: int | None) -> Problem:
         fit_intercept, p = check_flag("fit_intercept", self.fit_intercept), data.schema.n_features
-        terms = check_penalty_terms(self.R, self.prior, self.penalize_intercept, fit_intercept, p)
+        terms = check_penalty_terms(
+            self.R, self.prior, self.penalize_intercept, fit_intercept, data.schema
+        )
         rows = raw_rows(data, fit_intercept)
         if n_rows is not None and n_rows < rows.count:
             raise ValueError(

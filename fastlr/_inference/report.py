@@ -97,6 +97,11 @@ def _notes_on_fit(analysis: Analysis, names: list[str]) -> list[str]:
             "The residuals are close to the rounding of the data, so σ, the errors and the tests "
             "have few reliable digits."
         )
+    if not analysis.has_intercept:
+        notes.append(
+            "Without an intercept, R² and F measure the fit against zero, not against the mean of "
+            "y. They are not comparable with those of a model that has one."
+        )
     if analysis.norms[-1] == 0:
         notes.append("y does not vary, so R² and F are undefined.")
     elif analysis.solution.rank == 0:

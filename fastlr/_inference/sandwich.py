@@ -11,6 +11,7 @@ from fastlr._inference.rows import LEVERAGE_ONE, TrainingRows
 from fastlr._input.groups import Grouping
 from fastlr._input.parameters import check_choice, check_integer
 from fastlr._types import Array
+from fastlr.exceptions import _warn
 
 _POWERS = {"HC2": 1, "HC3": 2}
 _KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -75,10 +76,20 @@ def clustered(rows: TrainingRows, grouping: Grouping) -> Sandwich:
     opens = np.r_[True, codes[1:] != codes[:-1]]
     count = int(opens.sum())
     description = f"clustered, {count:,} group{'s' * (count > 1)}"
+    if count and isinstance(grouping.labels[0], tuple):
+        description += " of combined keys"
     if analysis.df_residual <= 0:
         return Sandwich(description, 0)
     if count == 1:
         return Sandwich(description, 0, note="Clustered errors need at least two groups.")
+
+    if count == analysis.n_obs:
+        _warn(
+            "Every group has one row, so these errors are those of HC1 and allow for no "
+            "correlation. Several columns in groups make one compound label: there is no two-way "
+            "clustering.",
+            UserWarning,
+        )
 
     def sum_runs(start: int, stop: int) -> tuple[Array, bool]:
         starts = np.flatnonzero(np.r_[True, opens[start + 1 : stop]])

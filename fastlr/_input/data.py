@@ -184,9 +184,10 @@ def _read_features(X: Any, consumer: Consumer) -> tuple[Any, Labels | None, Any]
         table = read_table("X", X)
     shape = table[0].shape
     if len(shape) == 1:
+        for_series = " X.to_frame() keeps the name of a series." * hasattr(X, "to_frame")
         raise ValueError(
             f"X must be 2-D, got shape {shape}. Reshape your data with np.reshape(X, (-1, 1)) if "
-            "it is one feature, or np.reshape(X, (1, -1)) if it is one row."
+            f"it is one feature, or np.reshape(X, (1, -1)) if it is one row.{for_series}"
         )
     if len(shape) != 2:
         raise ValueError(f"X must be 2-D, with one row per observation, got shape {shape}.")
@@ -224,6 +225,7 @@ def _check_index(name: str, index: Any, other: str, other_index: Any) -> None:
         if repr(ours) != repr(theirs):
             raise ValueError(
                 f"The index of {name} differs from that of {other}: at row {row} it is {ours!r}, "
-                f"not {theirs!r}. Align them with {name}.loc[{other}.index], or pass "
-                f"{name}.to_numpy() to pair the rows by position."
+                f"not {theirs!r}. If the rows are in the same order, as after reset_index, pass "
+                f"{name}.to_numpy(). If equal labels mark the same row, pass "
+                f"{name}.loc[{other}.index]."
             )

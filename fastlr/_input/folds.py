@@ -1,7 +1,7 @@
 """The `cv` argument."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,8 @@ def check_folds(cv: Any, data: TrainingData) -> list[tuple[Array, Array]]:
         if len(held_out):
             folds.append((train, held_out))
     if not folds:
-        raise ValueError("cv holds out no row of positive weight.")
+        spent = " A generator serves only one fit: pass list(cv)." * isinstance(cv, Iterator)
+        raise ValueError(f"cv holds out no row of positive weight.{spent}")
     return folds
 
 

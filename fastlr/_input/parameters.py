@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastlr.exceptions import _warn
+
 Choice = TypeVar("Choice")
 
 
@@ -38,6 +40,13 @@ def check_choice(name: str, value: Any, choices: Collection[Choice]) -> Choice:
     listed = ", ".join(map(repr, choices))
     error = ValueError if isinstance(value, str) else _error_type(value)
     raise error(f"{name} must be one of {listed}, got {value!r}.")
+
+
+def warn_of_unused(needs: str, **arguments: Any) -> None:
+    """For arguments that another setting, which `needs` names, has made idle."""
+    if given := [name for name, value in arguments.items() if value is not None]:
+        verb = "has" if len(given) == 1 else "have"
+        _warn(f"{' and '.join(given)} {verb} no effect without {needs}.", UserWarning)
 
 
 class InvalidKindError(TypeError, ValueError):

@@ -83,7 +83,7 @@ class Mergeable(ClosedForm):
     # Whether `fit` saw some of the rows, and may have let the penalty excuse sums in float64.
     _relied_on_penalty_: bool
 
-    def _objective(self, n_features: int, n_targets: int) -> Objective:
+    def _objective(self, schema: Schema, n_targets: int) -> Objective:
         """Check the parameters."""
         raise NotImplementedError
 
@@ -103,14 +103,14 @@ class Mergeable(ClosedForm):
         """
         if type(X) is not np.ndarray and is_dask(X):
             rows = DaskRows(X, y, sample_weight, self)
-            objective = self._objective(rows.n_features, rows.n_targets)
+            objective = self._objective(rows.schema, rows.n_targets)
             schema, merged = rows.reduce(_summariser(objective))
             solution = solve(merged, objective)
             return self._store(
                 schema, rows.flat_target, objective, merged, solution, _relied_on_penalty_=False
             )
         data = check_training_data(X, y, sample_weight, self, scan=False)
-        objective = self._objective(data.schema.n_features, data.n_targets)
+        objective = self._objective(data.schema, data.n_targets)
         moments, solution = fit_rows(data, objective)
         relied = objective.alpha > 0 and solution.condition < np.inf and type(data.X) is np.ndarray
         return self._store(
@@ -137,7 +137,7 @@ class Mergeable(ClosedForm):
             self._kept_moments("partial_fit")  # to fail before the rows are read
         if type(X) is not np.ndarray and is_dask(X):
             rows = DaskRows(X, y, sample_weight, self, known)
-            objective = self._objective(rows.n_features, rows.n_targets)
+            objective = self._objective(rows.schema, rows.n_targets)
             schema, moments = rows.reduce_chunk(_summariser(objective))
             if schema is None or moments is None:
                 return self
@@ -145,7 +145,7 @@ class Mergeable(ClosedForm):
         if getattr(X, "shape", (1,))[:1] == (0,) and np.shape(y)[:1] == (0,):
             return self
         data = check_training_data(X, y, sample_weight, self, scan=False, fitted=known)
-        objective = self._objective(data.schema.n_features, data.n_targets)
+        objective = self._objective(data.schema, data.n_targets)
         if data.has_no_weight:
             return self
         moments = gather_chunk(data, objective.fit_intercept)
@@ -172,7 +172,7 @@ class Mergeable(ClosedForm):
             moments, schema = other._kept_moments("merge"), other._schema_
             flat_target, before = other._flat_target_, other._objective_
             relied = other._relied_on_penalty_
-        objective = self._objective(moments.n_features, moments.n_targets)
+        objective = self._objective(schema, moments.n_targets)
         check_change_of_settings(moments, before, objective, relied)
         return self._extend(schema, flat_target, objective, moments, relied)
 

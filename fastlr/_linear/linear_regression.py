@@ -12,7 +12,8 @@ from fastlr._inference.rows import TrainingRows
 from fastlr._inference.summary import Summary
 from fastlr._input.data import check_training_data
 from fastlr._input.groups import read_groups
-from fastlr._input.parameters import check_flag
+from fastlr._input.parameters import InvalidKindError, check_flag
+from fastlr._input.schema import Schema
 from fastlr._intervals import check_interval, check_level
 from fastlr._linear.closed_form import Mergeable
 from fastlr._linear.problem import Objective, Solution
@@ -67,7 +68,7 @@ class LinearRegression(Mergeable):
     def __init__(self, *, fit_intercept: bool = True) -> None:
         self.fit_intercept = fit_intercept
 
-    def _objective(self, n_features: int, n_targets: int) -> Objective:
+    def _objective(self, schema: Schema, n_targets: int) -> Objective:
         return _OBJECTIVES[check_flag("fit_intercept", self.fit_intercept)]
 
     def _add_results(self, fitted: dict[str, Any], solution: Solution) -> None:
@@ -112,7 +113,8 @@ class LinearRegression(Mergeable):
         level : float, default 0.95
             The coverage of the confidence intervals.
         groups : array-like of shape (m,), optional
-            A label for each row, with ``cov="cluster"``.
+            A label for each row, with ``cov="cluster"``. The columns of a frame make one compound
+            label: there is no two-way clustering.
         max_lag : int, optional
             How far apart correlated rows may be, with ``cov="HAC"``.
 
@@ -131,6 +133,8 @@ class LinearRegression(Mergeable):
         array([0.495, 0.207])
         """
         self._require_fitted()
+        if isinstance(X, str):
+            raise InvalidKindError(f"X must be data, got text. Call summary(X, y, cov={X!r}).")
         kind, lags = sandwich.check_cov(cov, groups, max_lag)
         level = check_level(level)
         analysis, robust = self._analysis("summary"), None

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastlr._input.parameters import check_flag, check_number
 from fastlr._input.penalty import check_penalty_terms
+from fastlr._input.schema import Schema
 from fastlr._linear.closed_form import ClosedForm, Mergeable
 from fastlr._linear.continuing import lock_of
 from fastlr._linear.problem import Objective, Solution
@@ -21,13 +22,13 @@ class Penalised(ClosedForm):
         """R and the prior, as they were given."""
         return None, None
 
-    def _checked_objective(self, alpha: float, n_features: int, n_targets: int) -> Objective:
+    def _checked_objective(self, alpha: float, schema: Schema, n_targets: int) -> Objective:
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         R, prior = self._penalty()
         if R is None and prior is None and self.penalize_intercept is False:
             return Objective(fit_intercept, alpha)
         terms = check_penalty_terms(
-            R, prior, self.penalize_intercept, fit_intercept, n_features, n_targets
+            R, prior, self.penalize_intercept, fit_intercept, schema, n_targets
         )
         R, prior = (None if each is None else each.copy() for each in (terms.R, terms.prior))
         return Objective(fit_intercept, alpha, R, prior, terms.penalize_intercept)
@@ -51,8 +52,8 @@ class Penalised(ClosedForm):
 class _FixedAlpha(Penalised, Mergeable):
     alpha: float
 
-    def _objective(self, n_features: int, n_targets: int) -> Objective:
-        return self._checked_objective(check_number("alpha", self.alpha), n_features, n_targets)
+    def _objective(self, schema: Schema, n_targets: int) -> Objective:
+        return self._checked_objective(check_number("alpha", self.alpha), schema, n_targets)
 
 
 class Ridge(_FixedAlpha):

@@ -13,7 +13,7 @@ from fastlr._dask.graphs import is_dask
 from fastlr._dask.rows import DaskRows
 from fastlr._input.data import TrainingData, check_training_data
 from fastlr._input.folds import check_folds
-from fastlr._input.parameters import check_choice, check_number
+from fastlr._input.parameters import check_choice, check_number, warn_of_unused
 from fastlr._input.schema import Schema
 from fastlr._linear.alpha.criteria import CRITERIA, by_folds, by_leave_one_out, by_totals
 from fastlr._linear.alpha.decomposition import decompose
@@ -67,7 +67,7 @@ class _ChosenAlpha(Penalised):
         if is_dask(X):
             return self._fit_dask(DaskRows(X, y, sample_weight, self), rule)
         data = check_training_data(X, y, sample_weight, self, scan=self.cv is not None)
-        objective = self._checked_objective(0.0, data.schema.n_features, data.n_targets)
+        objective = self._checked_objective(0.0, data.schema, data.n_targets)
         path = None
         if self.cv is not None:
             folds = check_folds(self.cv, data)
@@ -86,7 +86,7 @@ class _ChosenAlpha(Penalised):
         return self._store(data.schema, data.y.ndim == 1, objective, *fit, **_results(search))
 
     def _fit_dask(self, rows: DaskRows, rule: _Rule) -> Self:
-        objective = self._checked_objective(0.0, rows.n_features, rows.n_targets)
+        objective = self._checked_objective(0.0, rows.schema, rows.n_targets)
         if rule.criterion == "loo" or self.cv is not None:
             raise ValueError(
                 'On a Dask collection, use criterion="gcv", "lcurve" or "discrepancy"; '
@@ -107,15 +107,14 @@ class _ChosenAlpha(Penalised):
         return self._store(schema, flat, objective, moments, solution, **_results(search))
 
     def _rule(self) -> _Rule:
-        criterion, alphas, noise_std = (
-            check_choice("criterion", self.criterion, CRITERIA),
-            None,
-            None,
-        )
+        criterion = check_choice("criterion", self.criterion, CRITERIA)
+        alphas = noise_std = None
         if self.alphas is not None:
             alphas = check_candidates("alphas", self.alphas, positive=False)
         if self.noise_std is not None:
             noise_std = check_number("noise_std", self.noise_std, positive=True)
+            if criterion != "discrepancy":
+                warn_of_unused('criterion="discrepancy"', noise_std=noise_std)
         elif criterion == "discrepancy" and self.cv is None:
             raise ValueError(
                 'criterion="discrepancy" needs noise_std, the standard deviation of the noise in '

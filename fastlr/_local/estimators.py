@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fastlr._input.data import check_training_data
-from fastlr._input.parameters import check_choice, check_integer
+from fastlr._input.parameters import check_choice, check_integer, warn_of_unused
 from fastlr._local.base import LocalEstimator, check_resolution, check_width
 from fastlr._local.job import KERNELS, Rows
 from fastlr._local.smoother import Smoother
@@ -117,6 +117,8 @@ class LocalRegression(LocalEstimator):
                 )
             bandwidth = found.best
             results = {"bandwidths_": found.candidates, "cv_errors_": found.errors}
+        else:
+            warn_of_unused('bandwidth="cv"', bandwidths=given, cv=self.cv)
         chosen = model.choosing(bandwidth=bandwidth)
         return self._store(data.schema, chosen, bandwidth_=bandwidth, **results)
 
@@ -220,6 +222,8 @@ class Loess(LocalEstimator):
             with self._cross_validation(data, model, smoother_for) as judge:
                 found = judge.choose_span() if given is None else judge.choose_among(given)
             span, results = found.best, {"spans_": found.candidates, "cv_errors_": found.errors}
+        else:
+            warn_of_unused('span="cv"', spans=given, cv=self.cv)
         model = model.choosing(span=span)
         if iterations:
             with progress(self.verbose, iterations, "Reweighting", "round") as advance:

@@ -89,16 +89,12 @@ class CrossValidation:
         spacing = _spacing(rows, diameter)
         per_decade = (6 if kernel == "gaussian" else 10) * (3 if len(rows.y) <= _FEW_ROWS else 1)
         # The grid thins out where the fit tends to its limits: the nearest rows, and all rows.
-        if kernel == "gaussian":
-            radii = np.append(
-                spacing / np.array([16, 8]), log_grid(spacing / 5, diameter, per_decade)
-            )
-        else:
-            radii = np.append(
-                spacing / np.array([8, 4]), log_grid(spacing / 2, diameter, per_decade)
-            )
+        lowest, nearest = (spacing / 5, [16, 8]) if kernel == "gaussian" else (spacing / 2, [8, 4])
+        # Further down, a Gaussian's slopes would change only as their weights underflow.
+        is_open = kernel != "gaussian" or rows.degree == 0
+        radii = np.r_[spacing / np.array(nearest * is_open), log_grid(lowest, diameter, per_decade)]
         grid = np.unique(self.units.bandwidths(np.append(radii, diameter * _TOWARDS_GLOBAL)))
-        return self._finish(search_range(self, grid, "bandwidth"))
+        return self._finish(search_range(self, grid, "bandwidth", open_ends=(is_open, True)))
 
     def choose_span(self) -> Search:
         m, p = self.rows.x.shape

@@ -50,7 +50,7 @@ def cloud(ax: Any, x: Array, y: Array) -> None:
     cells = rows * _CELLS[0] + columns
     counts = np.bincount(cells, minlength=_CELLS[0] * _CELLS[1])
     lone = (counts <= _SPARSE_CELL)[cells]
-    ax.scatter(x[lone], y[lone], s=4, color=DATA, alpha=0.5, linewidths=0, rasterized=True)
+    ax.scatter(x[lone], y[lone], s=7, color=DATA, alpha=0.8, linewidths=0, rasterized=True)
     mesh = ax.pcolormesh(
         x_edges,
         y_edges,

@@ -1,5 +1,6 @@
 """The data and the fitted curve."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from fastlr._input.parameters import check_choice
 from fastlr._input.sparse import dense_rows
 from fastlr._intervals import check_level
 from fastlr._types import Array
+from fastlr.exceptions import SparseDataWarning
 from fastlr.plot._canvas import MODEL, axes_or_new, cloud, literal, percent
 from fastlr.plot._reading import predictions, read_data
 
@@ -64,7 +66,9 @@ def fit(
     grid = np.union1d(np.linspace(x.min(), x.max(), _CURVE_POINTS), crowded)
     curve, band = predictions(model, grid[:, None], X), None
     if hasattr(model, "predict_interval"):
-        band = model.predict_interval(grid[:, None], kind=kind, level=level, sample_weight=1.0)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", SparseDataWarning)  # the curve has given it
+            band = model.predict_interval(grid[:, None], kind=kind, level=level, sample_weight=1.0)
 
     ax = axes_or_new(ax)
     cloud(ax, x, data.y)

@@ -56,8 +56,9 @@ def test_equals_the_fit_in_memory(client, make):
 @pytest.mark.parametrize("make", [RidgeCV, partial(TikhonovCV, R=difference_matrix(5))])
 def test_alpha_is_chosen_as_in_memory(client, make, criterion):
     X, y, weights = rows()
+    rule = {"criterion": criterion, "noise_std": 1.3 if criterion == "discrepancy" else None}
     found, expected = (
-        make(np.geomspace(1e-2, 1e3, 11), criterion=criterion, noise_std=1.3).fit(given, y, weights)
+        make(np.geomspace(1e-2, 1e3, 11), **rule).fit(given, y, weights)
         for given in (da.from_array(X, (100, 5)), X)
     )
     assert found.alpha_ == expected.alpha_

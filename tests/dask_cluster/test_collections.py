@@ -14,7 +14,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastlr import GradientDescent, LinearRegression, NotFittedError, RankWarning, Ridge, RidgeCV
+from fastlr import (
+    GradientDescent,
+    LinearRegression,
+    NotFittedError,
+    RankWarning,
+    Ridge,
+    RidgeCV,
+    Tikhonov,
+)
 from fastlr._linear import closed_form
 from tests.streams.chunks import assert_same_fit, each_model, rows
 
@@ -294,3 +302,9 @@ def test_tasks_hold_blas_to_one_thread_and_then_release_it(monkeypatch):
 def test_dask_is_not_loaded_until_it_is_used():
     script = "import sys, fastlr; fastlr.Ridge().fit([[1]], [1]).predict([[1]]); "
     subprocess.run([sys.executable, "-c", script + "assert 'dask' not in sys.modules"], check=True)
+
+
+def test_a_prior_labelled_in_another_order():
+    frame, prior = dd.from_pandas(FRAME, 3), pd.Series(1.0, FEATURES[::-1])
+    with pytest.raises(ValueError, match="labels of prior are in another order"):
+        Tikhonov(prior=prior).fit(frame[FEATURES], frame["y"])

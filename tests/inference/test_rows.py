@@ -164,6 +164,7 @@ def test_extreme_magnitudes(x_power, y_power, w_power):
     assert_allclose(np.ldexp(limits, -y_power), plain.predict_interval(X, sample_weight=w), 1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:Every group has one row")
 @pytest.mark.parametrize(("group_size", "max_lag"), [(1, 0), (64, 255), (700, 256), (5, 1499)])
 def test_blocks_and_threads_change_nothing(group_size, max_lag, monkeypatch):
     X, y, w = noisy_line(1500)

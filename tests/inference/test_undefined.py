@@ -146,6 +146,21 @@ def test_too_few_groups():
     assert np.isfinite(three.std_errors).all()
 
 
+def test_two_keys_are_not_mistaken_for_two_way_clustering():
+    model = LinearRegression().fit(X, y)
+    panel = pd.DataFrame({"firm": GROUPS, "year": np.arange(60) // 6})
+    with pytest.warns(UserWarning, match="no two-way clustering"):
+        summary = model.summary(X, y, cov="cluster", groups=panel)
+    assert says(summary, "60 groups of combined keys")
+    assert_allclose(summary.std_errors, model.summary(X, y, cov="HC1").std_errors, rtol=1e-12)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_r_squared_about_zero_is_noted(fit_intercept):
+    summary = LinearRegression(fit_intercept=fit_intercept).fit(X, y).summary()
+    assert says(summary, "against zero") != fit_intercept
+
+
 def test_a_dummy_for_each_cluster_leaves_nothing_to_measure():
     dummies = np.eye(6)[GROUPS, 1:]
     summary = LinearRegression().fit(dummies, y).summary(dummies, y, cov="cluster", groups=GROUPS)
@@ -201,6 +216,7 @@ def test_other_data_is_refused(data, message):
             {"X": pd.DataFrame(X), "cov": "cluster", "groups": pd.Series(GROUPS)[::-1]},
             "index of groups",
         ),
+        ({"X": "HC3"}, r"summary\(X, y, cov='HC3'\)"),
         ({"cov": "HAC"}, "needs max_lag"),
         ({"cov": "HC0", "max_lag": 1}, "max_lag is used only"),
         ({"cov": "HAC", "max_lag": -1}, "max_lag must be an integer"),

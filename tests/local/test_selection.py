@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -85,3 +86,21 @@ def test_replicates_without_a_trend_give_their_means(degree):
     y = np.repeat(means, 20) + rng.normal(size=240)
     model = fastlr.LocalRegression(degree=degree).fit(x, y)
     assert_allclose(model.predict(x[::20]), y.reshape(12, 20).mean(axis=1), atol=0.2)
+
+
+def test_underflow_does_not_win_the_search():
+    # Two columns of Hald's cement data. The row at 21 is far from the replicates at 11.
+    x = [7, 1, 11, 11, 7, 11, 3, 1, 2, 21, 1, 11, 10]
+    y = [78.5, 74.3, 104.3, 87.6, 95.9, 109.2, 102.7, 72.5, 93.1, 115.9, 83.8, 113.3, 109.4]
+    model = fastlr.LocalRegression().fit(np.c_[x], y)
+
+    def left_out_error(i):
+        others = [(mpmath.mpf(x[j] - x[i]), y[j]) for j in range(13) if j != i]
+        rows = [(mpmath.exp(-((d / model.bandwidth_) ** 2) / 2), d, t) for d, t in others]
+        s0, s1, s2 = (sum(w * d**k for w, d, _ in rows) for k in range(3))
+        t0, t1 = (sum(w * d**k * t for w, d, t in rows) for k in range(2))
+        return float(y[i] - (s2 * t0 - s1 * t1) / (s0 * s2 - s1**2))
+
+    with mpmath.workdps(5000):
+        expected = np.mean([left_out_error(i) ** 2 for i in range(13)])
+    assert model.cv_errors_.min() == pytest.approx(expected, rel=1e-9)

@@ -163,3 +163,12 @@ def test_matplotlib_is_needed_only_to_draw():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ImportError: fastlr.plot needs matplotlib" in run.stderr.splitlines()[-1]
+
+
+def test_a_gap_in_the_data_is_reported_once():
+    X, y = wave()
+    X.loc[:10, "dose"] += 50
+    model = fastlr.LocalRegression(0.5).fit(X, y)
+    with pytest.warns(fastlr.SparseDataWarning) as caught:
+        plot.fit(model, X, y)
+    assert len(caught) == 1

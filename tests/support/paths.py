@@ -11,7 +11,7 @@ from fastlr._linear.routes import special_path
 
 def path_of(model, X, y, weights=None):
     data = check_training_data(X, y, weights, model, scan=False)
-    return data, special_path(data, model._objective(X.shape[1], y.size // len(y)))
+    return data, special_path(data, model._objective(data.schema, data.n_targets))
 
 
 def assert_path_matches_refits(model, X, Y, weights, alphas, rtol=1e-8):
