@@ -219,6 +219,7 @@ def test_a_penalty_labelled_in_another_order(estimator, name):
     [
         (fastlr.Loess(spans=[0.5], cv=3), 'spans and cv have no effect without span="cv"'),
         (fastlr.LocalRegression(9.0, bandwidths=[1.0]), "bandwidths has no effect"),
+        (fastlr.GradientDescent(decay=0.5), "decay has no effect"),
         (fastlr.RidgeCV([1.0], noise_std=1.0), "noise_std has no effect"),
     ],
 )

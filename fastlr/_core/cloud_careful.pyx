@@ -1,7 +1,6 @@
 """Local fits in any number of features, one query at a time, by the careful solve."""
 
 from libc.math cimport INFINITY, exp, log, sqrt
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
 from fastlr._core.kd_tree cimport KdTree, Search
@@ -14,10 +13,10 @@ from fastlr._core.local_job cimport (
     compact_weight,
     inside,
     left_out_of,
-    resize,
     view_job,
 )
 from fastlr._core.local_window cimport LOG_PEAK, Window
+from fastlr._core.memory cimport release, resize
 
 cdef double LOG_NEGLIGIBLE = 28
 
@@ -47,7 +46,7 @@ cdef class CarefulFit:
         resize(&self.reach, self.tree.p)
 
     def __dealloc__(self):
-        free(self.reach)
+        release(self.reach)
 
     cdef double kth(self, Py_ssize_t i, Py_ssize_t k) except -1 nogil:
         """The squared distance to the k-th nearest row that is not left out."""

@@ -1,13 +1,12 @@
 """The loops of gradient descent over dense rows. `rows` is a `fastlr._descent.rows.Rows`."""
 
 cimport cython
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fastlr._core.arrays cimport MAX_LANES, Matrix, data_of, round_up, view_matrix
 from fastlr._core.csr cimport Csr, add_coupling, view_csr
 from fastlr._core.interrupt cimport allow_interrupt
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 
 
 cdef extern from "simd/descent.h" nogil:
@@ -81,7 +80,7 @@ cdef class _Workspace:
             self.rows.scale = self.vector(rows.scale, 1) + 1
 
     def __dealloc__(self):
-        free(self.memory)
+        release(self.memory)
 
     cdef double* vector(self, values=None, Py_ssize_t first=0) except NULL:
         """A new vector, with `values` from position `first` on. Position 0 is the intercept's."""

@@ -2,13 +2,12 @@
 
 from libc.limits cimport INT_MIN
 from libc.math cimport fabs, frexp, isfinite, ldexp
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fastlr._core.arrays cimport matrix_at
 from fastlr._core.double_double cimport dd_array, dd_get, dd_ldexp, dd_put
 from fastlr._core.gram cimport Tally, exact_table
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.moments cimport merge_tables
 from fastlr._core.table cimport table_row
 
@@ -105,7 +104,7 @@ cdef int merge_scaled(Digest* digest, const Digest* other, Shape shape) except -
     try:
         return merge_tables(&table, &other_table)
     finally:
-        free(work)
+        release(work)
 
 
 cdef int merge_digests(Digest* digest, const Digest* other, Shape shape) except -1 nogil:

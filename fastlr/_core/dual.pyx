@@ -2,7 +2,6 @@
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, sqrt
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport (
@@ -31,7 +30,7 @@ from fastlr._core.double_double cimport (
     dd_put,
     plain_axpy,
 )
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.pack cimport ROW_STEP, align_to_cache_line, pack_block, panel_stride
 from fastlr._core.thresholds cimport ARITHMETIC_NOISE
 from fastlr._core.tiles cimport (
@@ -264,7 +263,7 @@ cdef class ColumnReader:
                 for b in range(a + 1):
                     product = dd_mul(dd_get(entries, a), dd_get(entries, b))
                     dd_put(row, at[b], dd_add(dd_get(row, at[b]), product))
-        free(entries.hi)
+        release(entries.hi)
         return 0
 
     cdef int add_panel_gram(
@@ -299,7 +298,7 @@ cdef class ColumnReader:
                 syrk(b"U", b"T", m, n, 1, panel.hi, shape.stride, 1, out.hi, side)
             else:
                 plain_gram(self.level, &shape, panel.hi, out.hi, side, &ahead)
-        free(work)
+        release(work)
         return 0
 
     def combine_rows(self, columns, Method method, factors, result):
@@ -341,7 +340,7 @@ cdef class ColumnReader:
                     for c in range(n):
                         dd_put(out, t * p + chosen[c], dd_get(found, t * step + c))
                 chosen, count = chosen + n, count - n
-            free(work)
+            release(work)
 
     def combine_columns(self, columns, Method method, factors):
         """factors Z' over `columns`, (2, k, m), for factors (2, k, p). Always in double-double."""
@@ -373,7 +372,7 @@ cdef class ColumnReader:
                         term = dd_dot(self.level, n, part, dd_from(panel, i * stride))
                         dd_put(out, t * m + i, dd_add(dd_get(out, t * m + i), term))
                 chosen, count = chosen + n, count - n
-            free(work)
+            release(work)
         return result
 
 

@@ -2,7 +2,6 @@
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport NAN, fabs, frexp, isfinite, ldexp, sqrt
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
 from fastlr._core.batch cimport leave_unfitted, view_results
@@ -35,7 +34,7 @@ from fastlr._core.least_squares cimport (
     repeats_intercept,
     solve_table,
 )
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.table cimport Table, table_row, view_table
 
 # A solved least-squares problem. Row p of the factor's matrix is the target's: X'y, then y'y.
@@ -286,4 +285,4 @@ def fit_moments(array, exponents, Py_ssize_t n_rows, results, Py_ssize_t fit):
         with nogil:
             fit_table(&table, units, &view, fit, space)
     finally:
-        free(space)
+        release(space)

@@ -2,7 +2,6 @@
 
 from libc.float cimport DBL_MIN
 from libc.math cimport log
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport MAX_WIDE_LANES, Matrix, data_of, matrix_address, round_up
@@ -19,7 +18,7 @@ from fastlr._core.double_double cimport (
     dd_put,
     plain_dot,
 )
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.moments cimport centre_table, origin_loss, table_in_range
 from fastlr._core.origin cimport choose_origin
 from fastlr._core.pack cimport (
@@ -231,7 +230,7 @@ cdef int add_rows(
         if in_runs and (start % PLAIN_RUN == 0 or start >= m):
             dd_accumulate(reading.level, entries, run.entries, sums.entries)
             memset(run.entries.hi, 0, entries * sizeof(double))
-    free(work)
+    release(work)
     return 0
 
 
@@ -282,7 +281,7 @@ cdef int exact_table(const Rows* rows, Table* table, Tally* tally) except -1 nog
                 origin[i] = table_row(table, i).hi[0]
         return 0
     finally:
-        free(scale)
+        release(scale)
 
 
 cdef object empty = np.empty

@@ -1,6 +1,5 @@
 """One small fit for each group of rows: in float64 first, and exactly if that is in doubt."""
 
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport Matrix, data_of, matrix_address, matrix_at, round_up
@@ -20,7 +19,7 @@ from fastlr._core.batch cimport (
 )
 from fastlr._core.digest cimport Digest, Shape, digest_at, digest_rows, digest_size
 from fastlr._core.exact_fit cimport exact_fit_space, fit_digest
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.pack cimport ROW_STEP, align_to_cache_line, pack_block, pack_roots, panel_stride
 from fastlr._core.rows cimport Rows, slice_rows, view_rows
 from fastlr._core.tiles cimport Lookahead, PanelShape, lookahead_add, lookahead_clear, plain_gram
@@ -128,7 +127,7 @@ cdef int fit_plainly(
         sum_group(groups, group, results, panel + size, panel, next_slot(&batch, p))
         submit(&batch, results, group, 1)
     solve_batch(results.level, &batch, results)
-    free(memory)
+    release(memory)
     return 0
 
 
@@ -146,7 +145,7 @@ cdef int fit_exactly(
                 digest_rows(digest, group_rows(groups, group), digest_at(memory, 1, p), shape)
                 fit_digest(digest, results, group, memory + 2 * digest_size(p))
     finally:
-        free(memory)
+        release(memory)
     return 0
 
 
@@ -167,4 +166,4 @@ def fit_group_range(X, y, weights, order, bounds, results, Py_ssize_t start, Py_
                 fit_plainly(&groups, &view, start, stop)
             fit_exactly(&groups, &view, start, stop)
     finally:
-        free(groups.buffer)
+        release(groups.buffer)

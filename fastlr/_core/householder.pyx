@@ -1,7 +1,6 @@
 """Householder QR in double-double, with the row and column pivoting of Powell and Reid."""
 
 from libc.math cimport INFINITY, copysign, fabs, frexp, log2
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
 from fastlr._core.double_double cimport (
@@ -22,7 +21,7 @@ from fastlr._core.double_double cimport (
     dd_sqrt,
 )
 from fastlr._core.interrupt cimport allow_interrupt
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 
 ctypedef struct Work:
     dd_array entries  # column after column
@@ -137,7 +136,7 @@ def triangularise(array, order, priorities, double cancelled, int level):
             rank = eliminate(&work, positions)
         return rank
     finally:
-        free(work.sizes)
+        release(work.sizes)
 
 
 def reflect(reflectors, vectors, Py_ssize_t start, Py_ssize_t stop, int level):

@@ -4,12 +4,12 @@ import numpy as np
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
 from fastlr._core.interrupt cimport allow_interrupt
 from fastlr._core.leaf_kernels cimport leaf_distances, sift_distances
-from fastlr._core.local_job cimport LEAF, resize
+from fastlr._core.local_job cimport LEAF
+from fastlr._core.memory cimport release, resize
 
 cdef enum:
     GRAIN = 16  # rows are arranged below the leaves too, so that consecutive ones are close
@@ -156,8 +156,8 @@ cdef class Search:
         self.tree, self.level = tree, level
 
     def __dealloc__(self):
-        free(self.distances)
-        free(self.rows)
+        release(self.distances)
+        release(self.rows)
 
     cdef int within(self, const double* query, double radius2) except -1 nogil:
         """List the rows up to a distance."""

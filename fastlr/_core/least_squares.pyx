@@ -2,7 +2,6 @@
 
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport fabs, isfinite, ldexp, sqrt
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
 from fastlr._core.cholesky cimport factor_space, factorise, solve
@@ -22,7 +21,7 @@ from fastlr._core.double_double cimport (
 )
 from fastlr._core.factor cimport factor_row
 from fastlr._core.interrupt cimport allow_interrupt
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.moments cimport uncentre_table
 from fastlr._core.table cimport table_at, table_row, table_size, view_table
 from fastlr._core.thresholds cimport ARITHMETIC_NOISE
@@ -171,7 +170,7 @@ def least_squares(array, exponents, bint fit_intercept, bint plain_only, int lev
             fit_intercept and repeats_intercept(&table, &factor),
         )
     finally:
-        free(space)
+        release(space)
 
 
 def noise_levels(array, bint fit_intercept, double epsilon=DBL_EPSILON):

@@ -7,12 +7,11 @@ them, both parts of the error are their values at alpha 0 plus a product with s:
 """
 
 from libc.math cimport INFINITY
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport Matrix, data_of, matrix_address, view_matrix
 from fastlr._core.blas cimport gemm
 from fastlr._core.double_double cimport plain_axpy, plain_dot
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.pack cimport align_to_cache_line, pack_block, pack_roots, panel_stride
 
 import numpy as np
@@ -159,5 +158,5 @@ def left_out_squares(
                             skipped.append(start + i)
                 start += n
     finally:
-        free(space)
+        release(space)
     return result, skipped

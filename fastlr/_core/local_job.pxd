@@ -3,8 +3,6 @@
 # A term of the polynomial is a pair of factors: 0 stands for the constant 1, and j + 1 for
 # feature j. The terms are in order of degree, and the first is (0, 0).
 
-from libc.stdlib cimport realloc
-
 from fastlr._core.arrays cimport data_of
 
 
@@ -49,16 +47,6 @@ cdef inline int view_job(object source, Job* job) except -1:
 
 cdef inline Py_ssize_t left_out_of(const Job* job, Py_ssize_t i) noexcept nogil:
     return job.left_out[i] if job.left_out else -1
-
-
-cdef inline int resize(void* pointer, Py_ssize_t count) except -1 nogil:
-    """Give the array at the address `pointer` room for `count` items of up to eight bytes."""
-    cdef void* moved = realloc((<void**>pointer)[0], (count + 1) * 8)
-    if moved == NULL:
-        with gil:
-            raise MemoryError(f"A local fit needs {8e-9 * count:.1f} GB more than there is.")
-    (<void**>pointer)[0] = moved
-    return 0
 
 
 cdef inline double inside(double h) noexcept nogil:

@@ -8,7 +8,6 @@ in the later columns of L, whose normal equations are well conditioned.
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, exp, fabs, frexp, ldexp, log, sqrt
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport data_of
 from fastlr._core.interrupt cimport allow_interrupt
@@ -19,9 +18,9 @@ from fastlr._core.local_job cimport (
     add_slopes,
     dot,
     factor,
-    resize,
     substitute,
 )
+from fastlr._core.memory cimport release, resize
 
 cdef double CANCELLED = 1e-11  # an entry below this share of its operands is rounding noise
 cdef double MOST_STORAGE_NOISE = 1e-9  # of a column's spread; beyond it, the values count as exact
@@ -43,20 +42,20 @@ cdef class Window:
         self.reserve(64)
 
     def __dealloc__(self):
-        free(self.offsets)
-        free(self.kernel)
-        free(self.w)
-        free(self.wy)
-        free(self.w2)
-        free(self.weights)
-        free(self.work)
-        free(self.lower)
-        free(self.upper)
-        free(self.gram)
-        free(self.vectors)
-        free(self.scales)
-        free(self.kept)
-        free(self.pivot_rows)
+        release(self.offsets)
+        release(self.kernel)
+        release(self.w)
+        release(self.wy)
+        release(self.w2)
+        release(self.weights)
+        release(self.work)
+        release(self.lower)
+        release(self.upper)
+        release(self.gram)
+        release(self.vectors)
+        release(self.scales)
+        release(self.kept)
+        release(self.pivot_rows)
 
     cdef int reserve(self, Py_ssize_t n) except -1 nogil:
         """Make room for n points and their padding, and keep those that are there."""

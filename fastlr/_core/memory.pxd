@@ -1,10 +1,24 @@
-from libc.stdlib cimport malloc
+# Python's raw allocator needs no GIL, and unlike `malloc` it is seen by `tracemalloc`.
+cdef extern from "Python.h" nogil:
+    void* PyMem_RawMalloc(size_t size) noexcept
+    void* PyMem_RawRealloc(void* data, size_t size) noexcept
+    void release "PyMem_RawFree"(void* data) noexcept
 
 
 cdef inline double* allocate(Py_ssize_t count) except NULL nogil:
-    """Room for `count` doubles, to be given back with `free`."""
-    cdef double* data = <double*>malloc((count + 1) * sizeof(double))
+    """Room for `count` doubles, to be given back with `release`."""
+    cdef double* data = <double*>PyMem_RawMalloc((count + 1) * sizeof(double))
     if data == NULL:
         with gil:
             raise MemoryError(f"Could not allocate {8 * count:,} bytes of work space.")
     return data
+
+
+cdef inline int resize(void* pointer, Py_ssize_t count) except -1 nogil:
+    """Give the array at the address `pointer` room for `count` items of up to eight bytes."""
+    cdef void* moved = PyMem_RawRealloc((<void**>pointer)[0], (count + 1) * 8)
+    if moved == NULL:
+        with gil:
+            raise MemoryError(f"Could not allocate {8 * count:,} bytes of work space.")
+    (<void**>pointer)[0] = moved
+    return 0

@@ -1,7 +1,5 @@
 """Double-double algebra on a table of moments (see table.pxd)."""
 
-from libc.stdlib cimport free
-
 from fastlr._core.arrays cimport data_of
 from fastlr._core.double_double cimport (
     dd,
@@ -22,7 +20,7 @@ from fastlr._core.double_double cimport (
     dd_sub,
     dd_symv,
 )
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.table cimport square_column, table_row, view_table
 from fastlr._core.thresholds cimport SAFELY_LARGE, SAFELY_SMALL
 
@@ -49,7 +47,7 @@ cdef int centre_table(Table* table, const double* origin) except -1 nogil:
         dd_put(offsets, i, dd_div(dd_get(table_row(table, i), 0), weight))
         dd_put(table_row(table, i), 0, dd_add(dd_of(origin[i]), dd_get(offsets, i)))
     add_outer(table, dd_neg(weight), offsets)
-    free(offsets.hi)
+    release(offsets.hi)
     return 0
 
 
@@ -63,7 +61,7 @@ cdef int uncentre_table(Table* table, const double* origin) except -1 nogil:
         dd_put(offsets, i, dd_sub(dd_get(row, 0), dd_of(origin[i] if origin else 0)))
         dd_put(row, 0, dd_mul(weight, dd_get(offsets, i)))
     add_outer(table, weight, offsets)
-    free(offsets.hi)
+    release(offsets.hi)
     return 0
 
 
@@ -114,7 +112,7 @@ cdef int merge_tables(Table* table, const Table* other) except -1 nogil:
         dd_accumulate(table.level, square_column(table, i), dd_from(other_row, 1), dd_from(row, 1))
     add_outer(table, dd_div(dd_mul(ours, theirs), total), gaps)
     dd_put(table.entries, 0, total)
-    free(gaps.hi)
+    release(gaps.hi)
     return 0
 
 
@@ -150,7 +148,7 @@ def restore_targets(array, pilot, int level):
             square = dd_add(dd_get(row, d), dd_dot(level, d, fit, row))
             dd_symv(level, d, table.entries, d + 1, fit, row)
             dd_put(row, d, dd_add(square, dd_dot(level, d, fit, row)))
-        free(work)
+        release(work)
 
 
 def merge(array, other_array, int level):

@@ -2,7 +2,6 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite, sqrt
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport data_of
@@ -25,7 +24,7 @@ from fastlr._core.double_double cimport (
 )
 from fastlr._core.factor cimport Factor
 from fastlr._core.interrupt cimport allow_interrupt
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.moments cimport uncentre_table
 from fastlr._core.table cimport Table, table_at, table_row, table_size, view_table
 from fastlr._core.thresholds cimport SAFELY_LARGE, SAFELY_SMALL
@@ -174,7 +173,7 @@ cdef int ignores_noise(System* system, const double* noise) except -1 nogil:
         factor.matrix, factor.stride = shifted, p
         return factorise(&factor, space, True) and targets_avoid_noise(system, table, &factor)
     finally:
-        free(space)
+        release(space)
 
 
 cdef int prepare(
@@ -293,7 +292,7 @@ def solve_plainly(
             return None
         return coef, intercept, rss, p, (), system.inverse_norm, system.condition
     finally:
-        free(system.space)
+        release(system.space)
 
 
 def hat_trace(
@@ -317,4 +316,4 @@ def hat_trace(
                 trace = dd_add(trace, dd_get(system.unknowns, i))
         return trace.hi
     finally:
-        free(system.space)
+        release(system.space)

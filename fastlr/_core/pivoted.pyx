@@ -1,7 +1,6 @@
 """Pivoted Cholesky in double-double: the rank, the null space and the minimum-norm solution."""
 
 from libc.math cimport fabs, frexp, ldexp, sqrt
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fastlr._core.double_double cimport (
@@ -24,7 +23,7 @@ from fastlr._core.double_double cimport (
 )
 from fastlr._core.factor cimport factor_row
 from fastlr._core.interrupt cimport allow_interrupt
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 
 # A pivot this far above its own column's noise is above that of any combination it can stand for.
 cdef double CLEAR_OF_NOISE = 1e10
@@ -158,7 +157,7 @@ cdef int refit(const Factor* factor, Py_ssize_t column, dd_array fit) except -1 
             dd_put(fit, s, dd_get(by_column, factor.order[s]))
         return left.hi <= 4 * combined_noise(&part, column, x)
     finally:
-        free(part.work)
+        release(part.work)
 
 
 cdef int drop_noise_terms(

@@ -1,11 +1,10 @@
 """X coef' + intercept, with the check for non-finite input in the same read of X."""
 
 from libc.math cimport isfinite
-from libc.stdlib cimport free
 
 from fastlr._core.arrays cimport Matrix, data_of, matrix_address, matrix_at, view_matrix
 from fastlr._core.blas cimport gemm
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 
 
 cdef extern from "simd/predict.h" nogil:
@@ -60,5 +59,5 @@ def predict_many_targets(X, coef, intercept, out, Py_ssize_t start, Py_ssize_t s
                     result[i * k + j] += offsets[j]
                 finite &= isfinite(result[i * k]) != 0
             start += n
-        free(block)
+        release(block)
     return finite

@@ -12,7 +12,6 @@ merged with the prefix of the next. Heads and tails are short, and are summed in
 core's mean; for a fit that is then in doubt they are summed again, exactly.
 """
 
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastlr._core.arrays cimport data_of, matrix_at
@@ -46,7 +45,7 @@ from fastlr._core.digest cimport (
 )
 from fastlr._core.exact_fit cimport exact_fit_space, fit_digest
 from fastlr._core.interrupt cimport allow_interrupt
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.pack cimport align_to_cache_line
 from fastlr._core.rows cimport Rows, slice_rows, view_rows
 from fastlr._core.table cimport Table, table_row
@@ -127,7 +126,7 @@ cdef class Windows:
                     if self.suffixes:
                         copy_digest(self.prefix(c), self.suffix(c), self.shape.p)
         finally:
-            free(spare)
+            release(spare)
 
     def accumulate(self, Py_ssize_t start, Py_ssize_t stop):
         """Turn the moments of a range of chunks, of whole blocks, into prefixes and suffixes."""
@@ -244,8 +243,8 @@ cdef class Windows:
                 start = piece
             solve_batch(level, &batch, &self.results)
         finally:
-            free(heads)
-            free(memory)
+            release(heads)
+            release(memory)
         return 0
 
     cdef int refit_piece(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
@@ -282,7 +281,7 @@ cdef class Windows:
                         self.results.n_obs[end] = <Py_ssize_t>whole.count
                         leave_unfitted(&self.results, end)
         finally:
-            free(memory)
+            release(memory)
         return 0
 
     def fit(self, Py_ssize_t start, Py_ssize_t stop):

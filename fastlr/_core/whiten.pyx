@@ -4,13 +4,12 @@ A triangular matrix takes a weighted row of [1, X, y] to coordinates z in which 
 orthonormal, and then to its residual e. Its leverage is |z|^2, and its score is z e.
 """
 
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fastlr._core.arrays cimport data_of, round_up
 from fastlr._core.blas cimport syrk, trmm
 from fastlr._core.double_double cimport dd_array, dd_from, dd_halves, plain_dot
-from fastlr._core.memory cimport allocate
+from fastlr._core.memory cimport allocate, release
 from fastlr._core.pack cimport (
     ROW_STEP,
     align_to_cache_line,
@@ -151,7 +150,7 @@ cdef class Whitener:
             if wanted.products:
                 block = slice_rows(rows, start, start + step)
                 self.add_products(n, out, stride, wanted.products, &block)
-        free(work)
+        release(work)
         return 0
 
     cdef void pack(self, const Rows* block, dd_array panel, Py_ssize_t stride) noexcept nogil:

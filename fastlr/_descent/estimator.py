@@ -15,7 +15,13 @@ from fastlr._descent.run import History, Outcome, Plan
 from fastlr._descent.stream import follow_stream
 from fastlr._descent.textbook import descend_by_the_book
 from fastlr._input.data import TrainingData, check_training_data
-from fastlr._input.parameters import check_choice, check_flag, check_integer, check_number
+from fastlr._input.parameters import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    warn_of_unused,
+)
 from fastlr._input.penalty import check_penalty_terms
 from fastlr._input.values import check_finite
 from fastlr._linear_model import LinearModel
@@ -247,15 +253,17 @@ class GradientDescent(LinearModel):
         size, rate = problem.rows.count, None
         if self.batch_size is not None:
             size = min(size, check_integer("batch_size", self.batch_size, minimum=1))
+        decay = check_number("decay", self.decay)
         if isinstance(self.learning_rate, str):
             check_choice("learning_rate, if it is not a number,", self.learning_rate, ["auto"])
+            warn_of_unused("a numeric learning_rate", decay=decay or None)
         else:
             rate = check_number("learning_rate", self.learning_rate, positive=True)
         tol = None if self.tol is None else check_number("tol", self.tol)
         return Plan(
             batch_size=size,
             learning_rate=rate,
-            decay=check_number("decay", self.decay),
+            decay=decay,
             epochs=epochs,
             tol=None if is_stream else tol,
             shuffle=check_flag("shuffle", self.shuffle),
