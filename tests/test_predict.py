@@ -24,7 +24,7 @@ def test_every_size_and_layout(p, dtype, k, simd):
         for layout in LAYOUTS.values():
             found = model.predict(layout(X))
             assert found.shape == expected.shape
-            assert_allclose(found, expected, atol=1e-14)
+            assert_allclose(found, expected, rtol=1e-14, atol=1e-14)
 
 
 @pytest.mark.parametrize("k", [None, 2])
@@ -32,7 +32,7 @@ def test_every_size_and_layout(p, dtype, k, simd):
 def test_across_threads(order, k):
     model = fitted(7, k)
     X = np.random.default_rng(0).standard_normal((200_001, 7)).copy(order)
-    assert_allclose(model.predict(X), X @ model.coef_.T + model.intercept_, atol=1e-14)
+    assert_allclose(model.predict(X), X @ model.coef_.T + model.intercept_, rtol=1e-14, atol=1e-14)
 
 
 @pytest.mark.parametrize("k", [None, 2])

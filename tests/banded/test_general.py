@@ -92,7 +92,7 @@ def test_long_indices(simd):
     model = fastlr.Tikhonov(R=R, fit_intercept=False)
     expected = model.fit(X.toarray(), y).coef_
     X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    np.testing.assert_allclose(model.fit(X, y).coef_, expected, atol=1e-11)
+    np.testing.assert_allclose(model.fit(X, y).coef_, expected, rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("alpha", [1e-15, 1e-40])
@@ -115,4 +115,6 @@ def test_a_huge_alpha_on_a_penalised_intercept(alpha):
     R = np.c_[rng.standard_normal(N - 2), differences(2)]
     model = fastlr.Tikhonov(alpha, R=R, penalize_intercept=True)
     expected = model.fit(X, y).coef_
-    np.testing.assert_allclose(model.fit(sparse.csr_array(X), y).coef_, expected, atol=1e-10)
+    np.testing.assert_allclose(
+        model.fit(sparse.csr_array(X), y).coef_, expected, rtol=0, atol=1e-10
+    )

@@ -50,7 +50,7 @@ def test_a_million_points_keep_their_trend():
     """The residuals are orthogonal to lines, and a line added to y is added to the smooth."""
     y, line = series(1_000_000), np.arange(1_000_000) / 1024
     model = smooth(np.c_[y, y + line], 1e15)
-    np.testing.assert_allclose(model.coef_[1] - model.coef_[0], line, atol=1e-11)
+    np.testing.assert_allclose(model.coef_[1] - model.coef_[0], line, rtol=0, atol=1e-11)
     assert abs(((y - model.coef_[0]) * line).mean()) < 1e-11
     # Away from the ends, the leverage is that of an endless series.
     assert model.effective_dof_ == pytest.approx(1 + 1e6 / (8**0.5 * 1e15**0.25), rel=1e-6)
@@ -83,7 +83,9 @@ def test_one_observation_leaves_the_slope_open():
     with pytest.warns(fastlr.RankWarning, match="not unique"):
         model = smooth(np.full(n, 3.0), 1e6, weights=np.arange(n) == at)
     line = np.arange(n) - float(at)
-    np.testing.assert_allclose(model.coef_, 3 - 3 * line * line.sum() / (line @ line), atol=1e-11)
+    np.testing.assert_allclose(
+        model.coef_, 3 - 3 * line * line.sum() / (line @ line), rtol=0, atol=1e-11
+    )
     assert model.effective_dof_ == pytest.approx(1)
 
 
@@ -115,7 +117,7 @@ def test_least_squares_on_many_dummies():
     with pytest.warns(fastlr.RankWarning):
         model = fastlr.LinearRegression().fit(X, y)
     means = np.bincount(labels, y) / 3
-    np.testing.assert_allclose(model.coef_, np.r_[means - means.mean(), 0, 0], atol=1e-14)
+    np.testing.assert_allclose(model.coef_, np.r_[means - means.mean(), 0, 0], rtol=0, atol=1e-14)
     assert model.rank_ == 19_999
 
 

@@ -49,7 +49,7 @@ def test_equals_the_fit_in_memory(client, make):
     blocks = da.from_array(X, (170, 3))
     model = make().fit(blocks, da.from_array(y, 1100), weights)
     assert_same_fit(model, make().fit(X, y, weights))
-    assert_allclose(model.predict(blocks).compute(), model.predict(X), atol=1e-13)
+    assert_allclose(model.predict(blocks).compute(), model.predict(X), rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize("criterion", ["gcv", "lcurve", "discrepancy"])

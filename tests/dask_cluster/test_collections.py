@@ -205,9 +205,9 @@ def test_predict_is_lazy(make):
     assert isinstance(lazy, da.Array) and lazy.ndim == 1 and lazy.dtype == np.float64
     model.fit(X, -Y)
     assert not calls
-    assert_allclose(lazy.blocks[1].compute(), expected[50:100], atol=1e-13)
+    assert_allclose(lazy.blocks[1].compute(), expected[50:100], rtol=0, atol=1e-13)
     assert calls == [50]
-    assert_allclose(lazy.compute(), expected, atol=1e-13)
+    assert_allclose(lazy.compute(), expected, rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize("kind", [array, unknown, frame])
@@ -216,22 +216,22 @@ def test_predict_keeps_the_partitions(kind, targets):
     model = Ridge().partial_fit(X, targets)
     lazy = model.predict(kind(X, (0, 100, 0, 200)))
     assert lazy.numblocks[0] == 4 and lazy.shape[1:] == targets.shape[1:]
-    assert_allclose(lazy.compute(), model.predict(X), atol=1e-13)
+    assert_allclose(lazy.compute(), model.predict(X), rtol=0, atol=1e-13)
 
 
 def test_predictions_join_their_frame_and_array():
     model, table = Ridge().fit(X, Y), dd.from_pandas(FRAME, 4)
     joined = table.assign(fitted=model.predict(table[FEATURES])).compute()
-    assert_allclose(joined.fitted, model.predict(X), atol=1e-13)
+    assert_allclose(joined.fitted, model.predict(X), rtol=0, atol=1e-13)
     residuals = array(Y, 70) - model.predict(da.from_array(X, (70, 2)))
     assert_array_equal(residuals.chunks, array(Y, 70).chunks)
-    assert_allclose(residuals.compute(), Y - model.predict(X), atol=1e-13)
+    assert_allclose(residuals.compute(), Y - model.predict(X), rtol=0, atol=1e-13)
 
 
 def test_predict_on_a_range_of_labels():
     model = Ridge().fit(X, Y)
     lazy = model.predict(dd.from_pandas(FRAME, 6).loc[30:199][FEATURES])
-    assert_allclose(lazy.compute(), model.predict(X[30:200]), atol=1e-13)
+    assert_allclose(lazy.compute(), model.predict(X[30:200]), rtol=0, atol=1e-13)
 
 
 def test_predict_sends_no_moments():

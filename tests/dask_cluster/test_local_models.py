@@ -16,4 +16,4 @@ def test_local_predictions(make):
     expected = model.predict(X), *model.predict(X, return_std=True), model.gradient(X)
     assert [each.shape for each in lazy] == [each.shape for each in expected]
     for found, values in zip(dask.compute(*lazy), expected, strict=True):
-        assert_allclose(found, values, atol=1e-10)
+        assert_allclose(found, values, rtol=0, atol=1e-10)

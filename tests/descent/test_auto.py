@@ -133,7 +133,7 @@ def test_constant_and_duplicate_columns(batch_size, tol):
     wide = np.c_[X, X[:, 0], 3 * X[:, 1] + 10, np.full(300, 0.1), np.zeros(300), nearly_constant]
     model = auto(batch_size, tol=tol, max_iter=200).fit(wide, y, w)
     definition = Definition(X, y, w)
-    assert_allclose(model.predict(wide), definition.D @ definition.minimiser(), atol=1e-8)
+    assert_allclose(model.predict(wide), definition.D @ definition.minimiser(), rtol=0, atol=1e-8)
     assert_allclose(model.coef_[0], model.coef_[3], rtol=1e-5)
     assert_array_equal(model.coef_[5:], 0)
 
@@ -158,7 +158,7 @@ def test_a_weak_ridge_alone_determines_the_dummies(batch_size):
 def test_more_columns_than_rows(batch_size):
     X, y, w = make_data(40, 150)
     assert_reaches_minimiser(X, y, w, batch_size, alpha=3.0)
-    assert_allclose(auto(batch_size).fit(X, y, w).predict(X), y, atol=1e-7)
+    assert_allclose(auto(batch_size).fit(X, y, w).predict(X), y, rtol=0, atol=1e-7)
 
 
 @each_descent

@@ -59,7 +59,9 @@ def test_more_than_2_to_the_31_elements(order):
     distinct, counts = np.vstack([first, last]), np.repeat([repeats - 1, 1], period)
     expected = fastlr.LinearRegression().fit(distinct[:, :p], distinct[:, p], counts)
     model = fastlr.LinearRegression().fit(X, y)
-    assert_allclose(model.coef_, expected.coef_, atol=1e-13)
-    assert_allclose(model.predict(X)[-period:], expected.predict(last[:, :p]), atol=1e-12)
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-10, atol=1e-13)
+    assert_allclose(
+        model.predict(X)[-period:], expected.predict(last[:, :p]), rtol=1e-10, atol=1e-12
+    )
     descent = fastlr.GradientDescent(tol=1e-8).fit(X, y)
     assert_allclose(descent.coef_, expected.coef_, atol=1e-6)

@@ -83,7 +83,9 @@ def test_many_columns(condition):
     summary, solver = LinearRegression().fit(X, y).summary(), np.linalg.pinv(A)
     expected = summary.sigma**2 * solver @ solver.T
     scale = np.outer(summary.std_errors, summary.std_errors)
-    assert_allclose(summary.covariance / scale, expected / scale, atol=1e-14 * condition)
+    assert_allclose(
+        summary.covariance / scale, expected / scale, rtol=1e-13, atol=1e-14 * condition
+    )
 
 
 def test_the_fit_maximises_the_likelihood():

@@ -50,7 +50,7 @@ def test_many_targets_are_separate_fits(m):
         single = LinearRegression().fit(X, Y[:, t], weights)
         assert type(single.intercept_) is float
         assert_allclose(model.coef_[t], single.coef_, rtol=1e-12)
-        assert_allclose(model.intercept_[t], single.intercept_, atol=1e-14)
+        assert_allclose(model.intercept_[t], single.intercept_, rtol=0, atol=1e-14)
     column = LinearRegression().fit(X, Y[:, :1])
     assert (column.coef_.shape, column.intercept_.shape) == ((1, 3), (1,))
 

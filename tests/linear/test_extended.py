@@ -53,4 +53,4 @@ def test_cholesky(n, in_double_double, simd):
     assert list(np.flatnonzero(factor.null_space()[0, 0])) == [1]
     kept, root = factor.root()
     excess = Extended(root) @ Extended(root).T - gram[np.ix_(kept, kept)]
-    assert_allclose(excess.hi, 0, atol=n * (1e-29 if in_double_double else 1e-13))
+    assert_allclose(excess.hi, 0, rtol=0, atol=n * (1e-29 if in_double_double else 1e-13))

@@ -110,4 +110,4 @@ def test_fitted_values_survive_dependencies_across_any_units():
         X = np.hstack([base, base @ rng.integers(-1, 2, (4, 4))])
         X = np.ldexp(X, rng.integers(-150, 150, 8))
         expected = LinearRegression().fit(base, y).predict(base)
-        assert_allclose(fit_warning(X, y).predict(X), expected, atol=1e-9)
+        assert_allclose(fit_warning(X, y).predict(X), expected, rtol=0, atol=1e-9)

@@ -77,7 +77,9 @@ def test_standard_errors_and_intervals(p, exact, degree, window):
     assert_allclose(model.predict(queries, return_std=True)[1], expected, rtol=1e-9)
     t = stats.t.ppf(0.975, np.trace(M) ** 2 / np.sum(M * M))
     low, high = model.predict_interval(queries, kind="confidence").T
-    assert_allclose([low, high], [rows @ y - t * expected, rows @ y + t * expected], atol=1e-9)
+    assert_allclose(
+        [low, high], [rows @ y - t * expected, rows @ y + t * expected], rtol=0, atol=1e-9
+    )
     low, high = model.predict_interval(queries, sample_weight=w[:30]).T
     assert_allclose((high - low) / 2, t * np.sqrt(expected**2 + sigma**2 / w[:30]), rtol=1e-9)
 

@@ -38,7 +38,7 @@ def test_offset_unit_and_order_do_not_matter(window, p, exact):
         scaled = {k: v * unit if k == "bandwidth" else v for k, v in window.items()}
         model = estimator(scaled, degree=2, exact=exact)
         model.fit(moved[order], y[order] * y_unit, w[order] * w_unit)
-        assert_allclose(np.divide(model.predict(moved, True), y_unit), expected, atol=1e-10)
+        assert_allclose(np.divide(model.predict(moved, True), y_unit), expected, rtol=0, atol=1e-10)
 
 
 def test_standardize():
@@ -64,7 +64,7 @@ def test_a_huge_bandwidth_gives_least_squares(p, exact, kernel, bandwidth):
     design = np.column_stack([np.ones(500), X])
     line = design @ np.linalg.lstsq(design * np.sqrt(w)[:, None], y * np.sqrt(w), rcond=None)[0]
     model = fastlr.LocalRegression(bandwidth, kernel=kernel, exact=exact).fit(X, y, w)
-    assert_allclose(model.predict(X), line, atol=1e-11)
+    assert_allclose(model.predict(X), line, rtol=0, atol=1e-11)
 
 
 @each_path
@@ -73,7 +73,9 @@ def test_a_huge_bandwidth_gives_least_squares(p, exact, kernel, bandwidth):
 def test_a_tiny_bandwidth_gives_the_nearest_row(p, exact, kernel, bandwidth):
     X, y, _ = sample(300, p)
     model = fastlr.LocalRegression(bandwidth, kernel=kernel, exact=exact).fit(X, y)
-    assert_allclose(predict_sparse(model, np.vstack([X, X + 1e-7]), 600), np.tile(y, 2), atol=1e-14)
+    assert_allclose(
+        predict_sparse(model, np.vstack([X, X + 1e-7]), 600), np.tile(y, 2), rtol=0, atol=1e-14
+    )
 
 
 @either_path
@@ -118,9 +120,9 @@ def test_later_columns_give_way(window, degree):
     narrower = {k: v / np.hypot(1, 0.1) if k == "bandwidth" else v for k, v in window.items()}
     alone = estimator(narrower, degree=degree).fit(x, y)
     model = estimator(window, degree=degree).fit(X, y)
-    assert_allclose(predict_sparse(model, X, 300), alone.predict(x), atol=1e-9)
+    assert_allclose(predict_sparse(model, X, 300), alone.predict(x), rtol=0, atol=1e-9)
     with pytest.warns(fastlr.SparseDataWarning):
-        assert_allclose(model.gradient(X), alone.gradient(x) * [1, 0, 0], atol=1e-8)
+        assert_allclose(model.gradient(X), alone.gradient(x) * [1, 0, 0], rtol=0, atol=1e-8)
 
 
 def test_a_far_outlier_hides_no_term():
@@ -143,7 +145,7 @@ def test_too_few_rows_only_warn(model, p):
 def test_more_terms_than_rows():
     X, y, _ = sample(20, 60)
     model = fastlr.LocalRegression(5.0, degree=2).fit(X, y)
-    assert_allclose(predict_sparse(model, X, 20), y, atol=1e-10)
+    assert_allclose(predict_sparse(model, X, 20), y, rtol=0, atol=1e-10)
 
 
 @each_path
@@ -220,9 +222,9 @@ def test_a_huge_marker_changes_nothing_or_is_named(window, p, exact):
         return model.fit(X, y, w).predict(X[20:40])
 
     expected = predict_beside(1e20)
-    assert_allclose(predict_beside(1e220), expected, atol=1e-11)
+    assert_allclose(predict_beside(1e220), expected, rtol=0, atol=1e-11)
     if "span" in window and p == 1 and not exact:
-        assert_allclose(predict_beside(1e308), expected, atol=1e-11)
+        assert_allclose(predict_beside(1e308), expected, rtol=0, atol=1e-11)
     else:
         with pytest.raises(ValueError, match=r"X at row 7, column 0 is -1e\+300"):
             predict_beside(-1e300)
@@ -246,4 +248,4 @@ def test_slow_queries_are_answered_over_several_sweeps(window):
     found = model._model_.predict(queries, False, steps.append).values
     assert len(steps) > 1 and sum(steps) == len(queries)
     model.set_params(exact=True).fit(X, y, w)
-    assert_allclose(found[::199], model.predict(queries[::199]), atol=1e-9)
+    assert_allclose(found[::199], model.predict(queries[::199]), rtol=0, atol=1e-9)

@@ -62,7 +62,7 @@ def test_against_the_definition(penalty, design, p):
             warnings.simplefilter("always")
             model = Tikhonov(alpha, R=R, prior=prior).fit(X, y)
         assert [each.category for each in caught] == [RankWarning] * (not is_unique)
-        assert_allclose(model.coef_, slopes, atol=1e-8 * np.abs(slopes).max())
+        assert_allclose(model.coef_, slopes, rtol=0, atol=1e-8 * np.abs(slopes).max())
         assert model.effective_dof_ == pytest.approx(hat.trace(), rel=1e-9)
         if hat.diagonal().max() > 1 - 1e-6:
             continue

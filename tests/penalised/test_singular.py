@@ -33,4 +33,4 @@ def test_against_a_full_svd(kind, with_vectors):
             rtol=1e-9,
         )
     if with_vectors:
-        assert_allclose(found.components @ found.vectors(), rows, atol=1e-12)
+        assert_allclose(found.components @ found.vectors(), rows, rtol=0, atol=1e-12)

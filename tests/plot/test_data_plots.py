@@ -49,7 +49,7 @@ def test_any_estimator(frame, column):
     model = make_pipeline(cubic, LinearRegression()).fit(frame(X), y)
     ax = plot.fit(model, frame(X), y)
     grid, curve = ax.lines[0].get_data()
-    assert_allclose(curve, np.polyval(np.polyfit(X["dose"], y, 3), grid), atol=1e-10)
+    assert_allclose(curve, np.polyval(np.polyfit(X["dose"], y, 3), grid), rtol=0, atol=1e-10)
     assert len(ax.collections) == 1
     last = plot.diagnostics(model, frame(X), y).axes[3]
     assert last.get_xlabel() == "row"

@@ -39,7 +39,7 @@ def test_the_dense_answer(make, m, p, weighted):
         fits.append((model, model.predict(given), [each.category for each in caught]))
     (expected, predicted, warned), (found, found_predicted, found_warned) = fits
     assert found_warned == warned
-    assert_allclose(found.coef_, expected.coef_, atol=1e-9)
-    assert_allclose(found_predicted, predicted, atol=1e-9)
+    assert_allclose(found.coef_, expected.coef_, rtol=0, atol=1e-9)
+    assert_allclose(found_predicted, predicted, rtol=0, atol=1e-9)
     for name in ("rank_", "effective_dof_", "alpha_", "cv_errors_"):
         assert_allclose(getattr(found, name, 0), getattr(expected, name, 0), rtol=1e-9)

@@ -23,7 +23,7 @@ def assert_fits_as(matrix, dense):
     before = pickle.dumps(matrix)
     model, expected = LinearRegression().fit(matrix, Y), LinearRegression().fit(dense, Y)
     assert_allclose(coefficients(model), coefficients(expected), rtol=1e-14)
-    assert_allclose(model.predict(matrix), expected.predict(dense), atol=1e-14)
+    assert_allclose(model.predict(matrix), expected.predict(dense), rtol=0, atol=1e-14)
     assert model.score(matrix, Y) == pytest.approx(expected.score(dense, Y))
     assert pickle.dumps(matrix) == before
 

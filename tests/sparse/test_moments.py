@@ -37,7 +37,9 @@ def assert_as_dense(X, y, weights=None, rtol=1e-11, **params):
     assert (found.rank_, found_warnings) == (expected.rank_, expected_warnings)
     assert_allclose(coefficients(found), coefficients(expected), rtol=rtol)
     assert found._moments_.n_rows == expected._moments_.n_rows
-    assert_allclose(found._moments_.log_weight_sum, expected._moments_.log_weight_sum, atol=1e-9)
+    assert_allclose(
+        found._moments_.log_weight_sum, expected._moments_.log_weight_sum, rtol=1e-14, atol=1e-9
+    )
     return found
 
 

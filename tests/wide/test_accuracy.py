@@ -98,7 +98,7 @@ def test_extreme_magnitudes(x_bits, y_bits, w_bits, simd):
         model = fastlr.Ridge(np.ldexp(alpha, 2 * x_bits + w_bits))
         model.fit(np.ldexp(X, x_bits), np.ldexp(y, y_bits), np.ldexp(weights, w_bits))
         intercept, coef = plain_wide(X, y, alpha, weights)
-        np.testing.assert_allclose(np.ldexp(model.coef_, x_bits - y_bits), coef, atol=1e-13)
+        np.testing.assert_allclose(np.ldexp(model.coef_, x_bits - y_bits), coef, rtol=0, atol=1e-13)
         assert np.ldexp(model.intercept_, -y_bits) == pytest.approx(intercept, rel=1e-10)
 
 
@@ -113,7 +113,7 @@ def test_rounding_noise_is_not_fitted(alpha):
     rng = np.random.default_rng(6)
     X, y = rng.standard_normal((30, 4)) @ rng.standard_normal((4, 300)), rng.standard_normal(30)
     model = fastlr.Ridge(alpha).fit(X + 1000 * (np.arange(300) < 2), y)
-    np.testing.assert_allclose(model.coef_, plain_wide(X, y, 0)[1], atol=1e-13)
+    np.testing.assert_allclose(model.coef_, plain_wide(X, y, 0)[1], rtol=0, atol=1e-13)
     assert model.effective_dof_ == pytest.approx(5)
     assert fastlr.LinearRegression().fit(X * 10 ** rng.uniform(-9, 9, 300), y).rank_ == 4
 
@@ -124,4 +124,4 @@ def test_a_column_that_is_constant_but_for_rounding_gets_nothing():
     X[:, 0] = 1e17 + 16 * rng.integers(0, 2, M)
     model = fastlr.LinearRegression().fit(X, y)
     assert model.coef_[0] == 0
-    np.testing.assert_allclose(model.coef_[1:], plain_wide(X[:, 1:], y, 0)[1], atol=1e-14)
+    np.testing.assert_allclose(model.coef_[1:], plain_wide(X[:, 1:], y, 0)[1], rtol=0, atol=1e-14)

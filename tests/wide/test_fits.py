@@ -76,7 +76,7 @@ def test_least_squares_warns_once_and_interpolates():
         model = fastlr.LinearRegression().fit(X, y)
     assert len(caught) == 1
     assert model.rank_ == 19
-    np.testing.assert_allclose(model.predict(X), y, atol=1e-12)
+    np.testing.assert_allclose(model.predict(X), y, rtol=0, atol=1e-12)
 
 
 def test_threads_do_not_change_a_bit():
