@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastlr
 from fastlr import LinearRegression
 from tests.support.layouts import LAYOUTS
+from tests.support.spoil import changed
 
 rng = np.random.default_rng(0)
 X = np.column_stack([rng.integers(0, 99, (40, 2)), rng.integers(0, 2, 40)]).astype(float)
@@ -69,12 +70,6 @@ def test_frames(frame):
     assert list(model.feature_names_in_) == NAMES
     assert_array_equal(model.predict(X), LinearRegression().fit(X, Y, W).predict(X))
     assert not hasattr(model.fit(X, Y), "feature_names_in_")
-
-
-def changed(array, index, value):
-    array = array.astype(object if value is None else float)
-    array[index] = value
-    return array
 
 
 NULLABLE = FRAME.astype({"b": "Int64"})

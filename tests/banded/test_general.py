@@ -1,7 +1,5 @@
 """Any banded X and R give what the moments give for the same matrices, dense."""
 
-import warnings
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,6 +7,7 @@ from scipy.interpolate import BSpline
 
 import fastlr
 from fastlr._linear.sums.deferred import DeferredMoments
+from tests.support.warned import fit_and_warnings
 
 N = 104
 
@@ -52,9 +51,7 @@ PROBLEMS = {
 
 
 def fitted(X, y, weights, **params):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        model = fastlr.Tikhonov(**params).fit(X, y, weights)
+    model, caught = fit_and_warnings(fastlr.Tikhonov(**params), X, y, weights)
     return model, [(w.category, "fit_intercept=False" in str(w.message)) for w in caught]
 
 

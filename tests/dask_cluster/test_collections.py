@@ -25,6 +25,7 @@ from fastlr import (
 )
 from fastlr._linear import closed_form
 from tests.streams.chunks import assert_same_fit, each_model, rows
+from tests.support.spoil import changed
 
 X, Y, W = rows()
 FRAME = pd.DataFrame(X, columns=list("abcde")).assign(y=Y, w=W)
@@ -141,20 +142,23 @@ def test_warnings_come_from_the_client():
     assert [each.filename for each in caught] == [__file__]
 
 
-def spoilt(values, value):
-    values = values.copy()
-    values[207] = value
-    return values
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((frame(spoilt(X, np.nan), 100), Y), "partition 2, .* X at row 7, column 0 is missing"),
-        ((array(X, 100), array(spoilt(Y, np.inf), 9)), "partition 2, .* y at row 7 is infinite"),
-        ((array(X, 100), Y, spoilt(W, -1)), "partition 2, .* sample_weight at row 7 is negative"),
         (
-            (array(X, 100), array(np.ma.masked_invalid(spoilt(Y, np.nan)), 9)),
+            (frame(changed(X, 207, np.nan), 100), Y),
+            "partition 2, .* X at row 7, column 0 is missing",
+        ),
+        (
+            (array(X, 100), array(changed(Y, 207, np.inf), 9)),
+            "partition 2, .* y at row 7 is infinite",
+        ),
+        (
+            (array(X, 100), Y, changed(W, 207, -1)),
+            "partition 2, .* sample_weight at row 7 is negative",
+        ),
+        (
+            (array(X, 100), array(np.ma.masked_invalid(changed(Y, 207, np.nan)), 9)),
             "partition 2, .* y at row 7 is missing",
         ),
         ((frame(X, 100), pd.Series(Y, np.arange(300)[::-1])), "partition .* index of y differs"),
@@ -276,7 +280,7 @@ def test_predict_fails_early_where_it_can():
         model.predict(table)
     with pytest.raises(ValueError, match="X has 2 features"):
         model.predict(array(X[:, :2], 100))
-    lazy = model.predict(array(spoilt(X, np.nan), 100))
+    lazy = model.predict(array(changed(X, 207, np.nan), 100))
     with pytest.raises(ValueError, match=r"partition 2, .* X at row 7, column 0 is missing"):
         lazy.compute()
 

@@ -1,7 +1,5 @@
 """learning_rate="auto" reaches the closed form's minimum."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +11,7 @@ from tests.descent.definitions import PENALTIES, Definition, make_data, paramete
 from tests.descent.tables import TABLES, load_table
 from tests.support.hard_cases import assert_hard_case, hard_cases
 from tests.support.layouts import LAYOUTS
+from tests.support.memory import peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("error::fastlr.ConvergenceWarning")
 each_descent = pytest.mark.parametrize("batch_size", [1, 32, None])
@@ -211,10 +210,9 @@ def test_running_out_of_epochs_says_how_far_off_it_is(batch_size):
 def test_x_is_not_copied(batch_size, rate, dtype, order):
     X, y, w = make_data(4000, 200)
     X, w[::2] = np.asarray(X, dtype, order), 0
-    tracemalloc.start()
-    auto(batch_size, learning_rate=rate, max_iter=2, tol=None).fit(X, y, w)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(
+        lambda: auto(batch_size, learning_rate=rate, max_iter=2, tol=None).fit(X, y, w)
+    )
     assert peak < X.nbytes / 8
 
 

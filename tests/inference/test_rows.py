@@ -1,7 +1,5 @@
 """Robust errors, influence and intervals: everything that reads rows."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,6 +16,7 @@ from tests.inference.oracle import KINDS, MEASURES, by_definition, noisy_line, o
 from tests.support.exact import design
 from tests.support.interrupt import assert_interruptible
 from tests.support.layouts import LAYOUTS
+from tests.support.memory import peak_bytes
 
 
 def everything(model, X, y, w, groups, max_lag=3):
@@ -217,10 +216,7 @@ def test_no_copy_of_the_design(kind):
     model, arguments = LinearRegression().fit(X, y), options(kind, np.arange(len(y)) // 2, 90_000)
     model.summary()
     with fastlr.config(threads=1):
-        tracemalloc.start()
-        model.summary(X, y, **arguments)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        peak = peak_bytes(lambda: model.summary(X, y, **arguments))
     assert peak < X.nbytes / 4
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastlr import LinearRegression, NotFittedError, RankWarning
 from tests.inference.oracle import KINDS, MEASURES, noisy_line, options
+from tests.support.spoil import changed
 
 X, y, w = noisy_line()
 GROUPS = np.arange(60) % 6
@@ -168,26 +169,20 @@ def test_a_dummy_for_each_cluster_leaves_nothing_to_measure():
     assert np.isnan([*summary.p_values, summary.f_statistic]).all()
 
 
-def spoilt(values, value):
-    values = values.copy()
-    values[5] = value
-    return values
-
-
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         ((X[1:], y[1:], w[1:]), "59 rows of positive weight, and the fit had 60"),
-        ((X, y, spoilt(w, 0)), "59 rows"),
+        ((X, y, changed(w, 5, 0)), "59 rows"),
         ((X, y, None), "weights add up to 60,"),
         ((X, y, 2 * w), "weights add up"),
         ((X, y[::-1], w), "residuals have norm"),
         ((2 * X, y, w), "leverages add up"),
         ((X[:, :2], y, w), "2 features"),
         ((X, np.column_stack([y, y]), w), "one target"),
-        ((spoilt(X, np.nan), y, w), "X at row 5, column 0 is missing"),
-        ((X, spoilt(y, np.inf), w), "y at row 5 is infinite"),
-        ((X, y, spoilt(w, -1)), "sample_weight at row 5 is negative"),
+        ((changed(X, 5, np.nan), y, w), "X at row 5, column 0 is missing"),
+        ((X, changed(y, 5, np.inf), w), "y at row 5 is infinite"),
+        ((X, y, changed(w, 5, -1)), "sample_weight at row 5 is negative"),
     ],
 )
 def test_other_data_is_refused(data, message):
@@ -210,7 +205,7 @@ def test_other_data_is_refused(data, message):
         ({"cov": "cluster"}, "needs groups"),
         ({"groups": GROUPS}, "groups is used only"),
         ({"cov": "cluster", "groups": GROUPS[1:]}, "groups has 59"),
-        ({"cov": "cluster", "groups": spoilt(GROUPS * 1.0, np.nan)}, "groups at row 5"),
+        ({"cov": "cluster", "groups": changed(GROUPS * 1.0, 5, np.nan)}, "groups at row 5"),
         ({"cov": "cluster", "groups": np.zeros((60, 2))}, "groups"),
         (
             {"X": pd.DataFrame(X), "cov": "cluster", "groups": pd.Series(GROUPS)[::-1]},
@@ -231,7 +226,7 @@ def test_bad_arguments(arguments, message):
 
 def test_bad_new_rows():
     with pytest.raises(ValueError, match="X at row 5"):
-        LinearRegression().fit(X, y).predict_interval(spoilt(X, np.nan))
+        LinearRegression().fit(X, y).predict_interval(changed(X, 5, np.nan))
 
 
 @pytest.mark.parametrize(

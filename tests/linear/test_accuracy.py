@@ -12,7 +12,7 @@ from fastlr._linear.solve import solve
 from fastlr._linear.sums import gather as gather_module
 from tests.support.exact import coefficients, design, exact_fit, scaled_error
 from tests.support.hard_cases import assert_hard_case, hard_cases
-from tests.support.reference import reference_cases
+from tests.support.reference import assert_nist_digits, reference_cases
 
 
 @pytest.mark.parametrize("copies", [1, 1024])
@@ -20,8 +20,7 @@ from tests.support.reference import reference_cases
 def test_nist(case, copies, simd):
     X, y = np.tile(case["X"], (copies, 1)), np.tile(case["y"], copies)
     model = LinearRegression(fit_intercept=case["fit_intercept"]).fit(X, y)
-    digits = 11 if case["name"] == "Filip" else 12
-    assert_allclose(coefficients(model), case["exact_float64"]["coefficients"], rtol=10.0**-digits)
+    assert_nist_digits(model, case)
 
 
 @pytest.mark.parametrize("case", hard_cases("LinearRegression"))

@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from fastlr import LinearRegression, NotFittedError
+from tests.support.memory import peak_bytes
 from tests.support.sklearn_checks import assert_passes_sklearn_checks
 
 
@@ -74,8 +74,5 @@ def test_x_is_not_copied(dtype):
     X = np.random.default_rng(0).standard_normal((400_000, 10)).astype(dtype, order="F")
     y = X[:, 0].astype(float) ** 2
     LinearRegression().fit(X, y)
-    tracemalloc.start()
-    LinearRegression().fit(X, y, np.abs(y, out=y))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: LinearRegression().fit(X, y, np.abs(y, out=y)))
     assert peak < y.nbytes / 2

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import null_space, orth
 
 from fastlr import RankWarning, Tikhonov, TikhonovCV
+from tests.support.warned import fit_and_warnings
 
 
 def differences(p, order):
@@ -58,9 +59,7 @@ def test_against_the_definition(penalty, design, p):
     y, prior, m = rng.standard_normal(len(X)), rng.standard_normal(p), len(X)
     for alpha in (1e-3, 1e9, 1e30, 1e80):
         slopes, hat, is_unique = definition(X, y, R, prior, alpha)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            model = Tikhonov(alpha, R=R, prior=prior).fit(X, y)
+        model, caught = fit_and_warnings(Tikhonov(alpha, R=R, prior=prior), X, y)
         assert [each.category for each in caught] == [RankWarning] * (not is_unique)
         assert_allclose(model.coef_, slopes, rtol=0, atol=1e-8 * np.abs(slopes).max())
         assert model.effective_dof_ == pytest.approx(hat.trace(), rel=1e-9)

@@ -1,13 +1,12 @@
 """Each closed-form estimator gives its dense answer, whichever method the shape calls for."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastlr import LinearRegression, Ridge, RidgeCV, Tikhonov, TikhonovCV, difference_matrix
+from tests.support.warned import fit_and_warnings
 
 MODELS = {
     "ols": lambda p: LinearRegression(),
@@ -33,9 +32,7 @@ def test_the_dense_answer(make, m, p, weighted):
     weights = rng.uniform(0.5, 2, m) * (np.arange(m) % 7 > 0) if weighted else None
     fits = []
     for given in (X, sparse.csc_array(X)):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            model = make(p).fit(given, Y, weights)
+        model, caught = fit_and_warnings(make(p), given, Y, weights)
         fits.append((model, model.predict(given), [each.category for each in caught]))
     (expected, predicted, warned), (found, found_predicted, found_warned) = fits
     assert found_warned == warned

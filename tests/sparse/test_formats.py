@@ -1,7 +1,6 @@
 """Every way to store a sparse matrix gives the dense answer, and a malformed one an error."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from fastlr import LinearRegression
 from fastlr._core.sparse_scan import Structure, scan_structure
 from fastlr._input.sparse import as_csr
 from tests.support.exact import coefficients
+from tests.support.memory import peak_bytes
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(1, 100, (40, 6)) * (RNG.random((40, 6)) < 0.4)
@@ -125,12 +125,7 @@ def test_x_is_never_made_dense():
     columns = np.random.default_rng(2).integers(p, size=m)
     matrix, y = sparse.csr_array((np.full(m, 2.0), columns, np.arange(m + 1))), columns * 1.0
     matrix.data[::2] = 3
-    tracemalloc.start()
-    try:
-        LinearRegression().fit(matrix, y).predict(matrix)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    peak = peak_bytes(lambda: LinearRegression().fit(matrix, y).predict(matrix))
     assert peak < 8 * m * p / 20
 
 

@@ -1,6 +1,5 @@
 """The sparse Gram kernel, against exact arithmetic and against the dense one."""
 
-import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -13,7 +12,8 @@ from fastlr import LinearRegression, RankWarning
 from fastlr._linear.sums import sparse as sparse_reading
 from tests.support.exact import coefficients, design, exact_fit, exact_gram, scaled_error
 from tests.support.interrupt import assert_interruptible
-from tests.support.reference import reference_cases
+from tests.support.reference import assert_nist_digits, reference_cases
+from tests.support.warned import fit_and_warnings
 
 
 def mixed(rng, m, p, density=0.4):
@@ -29,9 +29,7 @@ def one_hot(rng, m, levels):
 def assert_as_dense(X, y, weights=None, rtol=1e-11, **params):
     fits = []
     for given in (X, sparse.csr_array(X)):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            model = LinearRegression(**params).fit(given, y, weights)
+        model, caught = fit_and_warnings(LinearRegression(**params), given, y, weights)
         fits.append((model, [str(w.message) for w in caught]))
     (expected, expected_warnings), (found, found_warnings) = fits
     assert (found.rank_, found_warnings) == (expected.rank_, expected_warnings)
@@ -65,8 +63,7 @@ def test_moments_are_exact_to_double_double(m, p, k, density, weighted, simd):
 def test_nist(case, simd):
     model = LinearRegression(fit_intercept=case["fit_intercept"])
     model.fit(sparse.csr_array(case["X"]), case["y"])
-    digits = 11 if case["name"] == "Filip" else 12
-    assert_allclose(coefficients(model), case["exact_float64"]["coefficients"], rtol=10.0**-digits)
+    assert_nist_digits(model, case)
 
 
 @pytest.mark.parametrize(("condition", "bound"), [(1e3, 1e-11), (1e9, 1e-11), (1e10, 1e-9)])

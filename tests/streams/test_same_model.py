@@ -10,7 +10,7 @@ from scipy import sparse
 from fastlr import LinearRegression, RankWarning, Ridge
 from tests.streams.chunks import assert_same_fit, cut, each_model, each_way, rows, streamed
 from tests.support.exact import coefficients, design, exact_fit, scaled_error
-from tests.support.reference import reference_cases
+from tests.support.reference import assert_nist_digits, reference_cases
 
 
 @each_model
@@ -85,8 +85,7 @@ def test_nist_in_three_chunks(case, copies, feed, simd):
     X, y = np.repeat(case["X"], copies, axis=0), np.repeat(case["y"], copies)
     model = LinearRegression(fit_intercept=case["fit_intercept"])
     model = feed(model, cut([len(y) // 3, 2 * len(y) // 3], X, y))
-    digits = 11 if case["name"] == "Filip" else 12
-    assert_allclose(coefficients(model), case["exact_float64"]["coefficients"], rtol=10.0**-digits)
+    assert_nist_digits(model, case)
 
 
 @pytest.mark.parametrize("condition", [1e3, 1e4, 1e5, 1e6])

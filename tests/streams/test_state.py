@@ -3,7 +3,6 @@
 import pickle
 import sys
 import threading
-import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,14 +25,10 @@ from fastlr._linear.continuing import same_setting
 from tests.streams.chunks import assert_same_fit, cut, each_model, rows, streamed
 from tests.support.exact import design
 from tests.support.interrupt import assert_interruptible
+from tests.support.memory import peak_bytes
+from tests.support.spoil import changed
 
 X, Y, W = rows()
-
-
-def spoilt(values, value):
-    values = values.copy()
-    values[3] = value
-    return values
 
 
 @pytest.fixture
@@ -47,11 +42,11 @@ def solves(monkeypatch):
 @pytest.mark.parametrize(
     ("chunk", "message"),
     [
-        ((spoilt(X, np.nan), Y), "X at row 3, column 0 is missing"),
-        ((sparse.csr_array(spoilt(X, np.inf)), Y), "X at row 3, column 0 is infinite"),
-        ((X, spoilt(Y, np.inf)), "y at row 3 is infinite"),
-        ((X, Y, spoilt(W, -1)), "sample_weight at row 3 is negative"),
-        ((X, Y, spoilt(0 * W, np.nan)), "sample_weight at row 3 is missing"),
+        ((changed(X, 3, np.nan), Y), "X at row 3, column 0 is missing"),
+        ((sparse.csr_array(changed(X, 3, np.inf)), Y), "X at row 3, column 0 is infinite"),
+        ((X, changed(Y, 3, np.inf)), "y at row 3 is infinite"),
+        ((X, Y, changed(W, 3, -1)), "sample_weight at row 3 is negative"),
+        ((X, Y, changed(0 * W, 3, np.nan)), "sample_weight at row 3 is missing"),
         ((X[:, :4], Y), "X has 4 features"),
         ((X, Y[:5]), "y has 5"),
         ((X, X[:, :2]), r"y has 2 target\(s\), but the earlier rows had 1"),
@@ -220,12 +215,8 @@ def test_penalties_are_compared_by_value_and_stay_sparse():
     assert same_setting(R, R.toarray().tolist()) and same_setting(R.tocoo(), R)
     assert not same_setting(R, 2 * R) and not same_setting(R, difference_matrix(5, 2))
     tall = sparse.eye(1_000_000, 1000, format="csr")
-    tracemalloc.start()
-    try:
-        assert same_setting(tall, tall.copy())
-        assert tracemalloc.get_traced_memory()[1] < 1e8
-    finally:
-        tracemalloc.stop()
+    assert same_setting(tall, tall.copy())
+    assert peak_bytes(lambda: same_setting(tall, tall.copy())) < 1e8
 
 
 def test_rows_added_during_a_solve_are_kept(monkeypatch):

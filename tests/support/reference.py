@@ -5,6 +5,9 @@ import os
 from pathlib import Path
 
 import pytest
+from numpy.testing import assert_allclose
+
+from tests.support.exact import coefficients
 
 
 def reference_cases(file, kind=None):
@@ -14,3 +17,9 @@ def reference_cases(file, kind=None):
         return [pytest.param(None, marks=pytest.mark.skip("FASTLR_REFERENCE_DIR is not set"))]
     cases = json.loads((Path(folder) / file).read_text(encoding="utf-8"))
     return [pytest.param(c, id=c["name"]) for c in cases if kind is None or c["kind"] == kind]
+
+
+def assert_nist_digits(model, case):
+    """Every coefficient has the 12 correct digits that are promised, or 11 on Filip."""
+    digits = 11 if case["name"] == "Filip" else 12
+    assert_allclose(coefficients(model), case["exact_float64"]["coefficients"], rtol=10.0**-digits)

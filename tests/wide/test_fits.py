@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ import fastlr
 from fastlr._linear import routes
 from tests.support.interrupt import assert_interruptible
 from tests.support.layouts import LAYOUTS
+from tests.support.memory import peak_bytes
 from tests.wide.oracle import plain_wide
 
 
@@ -93,10 +93,7 @@ def test_threads_do_not_change_a_bit():
 def test_no_dense_copy_is_made(is_sparse):
     X, y = table(100, 40_000)
     rows = sparse.csr_array(X * (X > 4.3)) if is_sparse else X
-    tracemalloc.start()
-    fastlr.Ridge().fit(rows, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: fastlr.Ridge().fit(rows, y))
     assert peak < X.nbytes / 3
 
 
