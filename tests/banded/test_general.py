@@ -7,16 +7,8 @@ from scipy.interpolate import BSpline
 
 import fastlr
 from fastlr._linear.sums.deferred import DeferredMoments
+from tests.banded.problems import N, band
 from tests.support.warned import fit_and_warnings
-
-N = 104
-
-
-def band(rng, m, width, n=N):
-    rows = np.zeros((m, n))
-    for row, first in zip(rows, rng.integers(0, n - width + 1, m), strict=True):
-        row[first : first + width] = rng.integers(-4, 5, width)
-    return rows
 
 
 def differences(order, n=N):

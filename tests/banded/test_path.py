@@ -4,7 +4,7 @@ from scipy import sparse
 
 import fastlr
 from tests.banded.oracle import exact_smooth, series
-from tests.banded.test_general import N, band
+from tests.banded.problems import N, band
 from tests.support.paths import assert_path_matches_refits, path_of
 
 

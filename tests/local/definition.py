@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 import fastlr
+from tests.support.exact import exact_solve
 
 WINDOWS = {
     "gaussian": {"bandwidth": 0.15, "kernel": "gaussian"},
@@ -80,12 +81,4 @@ def exact_fit(X, y, w, q, degree, **window):
     basis = design(rational(X[kept]) - rational(q), degree)
     weighted = basis.T * (rational(w[kept]) * rational(kernel[kept]))
     system = weighted @ np.column_stack([basis, rational(y[kept])])
-    d = len(system)
-    determined = []
-    for j in range(d):
-        if system[j, j] != 0:
-            determined.append(j)
-            system[j] /= system[j, j]
-            for i in set(range(d)) - {j}:
-                system[i] -= system[i, j] * system[j]
-    return np.array([float(system[j, d]) if j in determined else 0.0 for j in range(d)])
+    return exact_solve(system[:, :-1], system[:, -1], semidefinite=True).astype(float)

@@ -9,7 +9,6 @@ import fastlr
 from fastlr._local import uncertainty
 from fastlr._local.job import sort_line
 from tests.local.definition import (
-    WINDOWS,
     estimator,
     exact_fit,
     left_out_error,
@@ -17,11 +16,10 @@ from tests.local.definition import (
     sample,
     smoother_matrix,
 )
+from tests.local.marks import each_path, each_window
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastlr.SparseDataWarning")
-each_window = pytest.mark.parametrize("window", WINDOWS.values(), ids=WINDOWS)
 each_degree = pytest.mark.parametrize("degree", [0, 1, 2])
-each_path = pytest.mark.parametrize(("p", "exact"), [(1, False), (1, True), (2, False)])
 
 
 @each_window

@@ -6,12 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
 from tests.local.definition import WINDOWS, estimator, exact_fit, operator, sample
+from tests.local.marks import each_path, each_window, either_path
 from tests.support.layouts import LAYOUTS
 
 pytestmark = pytest.mark.filterwarnings("error")
-each_window = pytest.mark.parametrize("window", WINDOWS.values(), ids=WINDOWS)
-each_path = pytest.mark.parametrize(("p", "exact"), [(1, False), (1, True), (2, False)])
-either_path = pytest.mark.parametrize("exact", [False, True])
 
 
 def predict_sparse(model, queries, count):

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import fastlr
+from tests.local.marks import either_path
 from tests.support.hard_cases import assert_hard_case, hard_cases
 from tests.support.reference import reference_cases
 
 pytestmark = pytest.mark.usefixtures("simd")
-either_path = pytest.mark.parametrize("exact", [False, True])
 
 
 @either_path

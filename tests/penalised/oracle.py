@@ -3,8 +3,10 @@
 from fractions import Fraction
 
 import numpy as np
+from numpy.testing import assert_allclose
 from scipy import sparse
 
+from fastlr import TikhonovCV
 from tests.support.exact import exact_gram, exact_solve
 
 _fractions = np.frompyfunc(Fraction, 1, 1)
@@ -57,3 +59,10 @@ class Exact:
     def penalty_squares(self, alpha):
         step = self.theta(alpha) - self.prior
         return step.dot(self.penalty.dot(step))
+
+
+def assert_criteria_are_exact(alphas, X, y, w, parameters, rtol=1e-9):
+    exact = Exact(X, y, w, **parameters)
+    for criterion in ("loo", "gcv"):
+        found = TikhonovCV(alphas, criterion=criterion, **parameters).fit(X, y, w).cv_errors_
+        assert_allclose(found, [float(getattr(exact, criterion)(a)) for a in alphas], rtol=rtol)

@@ -10,7 +10,7 @@ from sklearn.model_selection import ShuffleSplit
 
 import fastlr
 from fastlr import Ridge, RidgeCV, Tikhonov, TikhonovCV, difference_matrix
-from tests.penalised.oracle import Exact
+from tests.penalised.oracle import Exact, assert_criteria_are_exact
 from tests.penalised.problems import DESIGNS, INTERCEPTS, noisy, problem
 from tests.support.interrupt import assert_interruptible
 from tests.support.layouts import LAYOUTS
@@ -56,10 +56,7 @@ def plain_criteria(X, y, R, alpha):
 @pytest.mark.parametrize("columns", DESIGNS)
 def test_criteria_against_exact_arithmetic(columns, penalty, intercept):
     X, y, w, parameters = problem(columns, penalty, intercept)
-    exact, alphas = Exact(X, y, w, **parameters), [2.0**-60, 0.75, 2.0**50]
-    for criterion in ("loo", "gcv"):
-        found = TikhonovCV(alphas, criterion=criterion, **parameters).fit(X, y, w).cv_errors_
-        assert_allclose(found, [float(getattr(exact, criterion)(a)) for a in alphas], rtol=1e-9)
+    assert_criteria_are_exact([2.0**-60, 0.75, 2.0**50], X, y, w, parameters)
 
 
 @pytest.mark.parametrize("intercept", INTERCEPTS)

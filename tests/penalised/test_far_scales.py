@@ -2,23 +2,15 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastlr import Tikhonov, TikhonovCV
-from tests.penalised.oracle import Exact
+from tests.penalised.oracle import assert_criteria_are_exact
 from tests.penalised.problems import INTERCEPTS, noisy, problem
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 APART = 2.0 ** np.array([100, 0, -100, 40, -20])
-
-
-def assert_criteria_are_exact(alphas, X, y, w, parameters, rtol=1e-9):
-    exact = Exact(X, y, w, **parameters)
-    for criterion in ("loo", "gcv"):
-        found = TikhonovCV(alphas, criterion=criterion, **parameters).fit(X, y, w).cv_errors_
-        assert_allclose(found, [float(getattr(exact, criterion)(a)) for a in alphas], rtol=rtol)
 
 
 @pytest.mark.parametrize("intercept", INTERCEPTS)

@@ -26,10 +26,16 @@ def exact_gram(columns, weights=None):
     return gram
 
 
-def exact_solve(matrix, right):
-    """Solve a positive definite system of Fractions. `right` is a vector or a matrix."""
+def exact_solve(matrix, right, *, semidefinite=False):
+    """Solve a positive definite system of Fractions. `right` is a vector or a matrix.
+
+    With `semidefinite`, an unknown whose column depends on earlier ones is zero.
+    """
     rows = np.column_stack([matrix, right])
     for i in range(len(rows)):
+        if semidefinite and rows[i, i] == 0:
+            rows[i] = Fraction(0)
+            continue
         rows[i] = rows[i] / rows[i, i]
         for other in range(len(rows)):
             if other != i:

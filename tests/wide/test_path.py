@@ -4,7 +4,7 @@ from scipy import sparse
 
 import fastlr
 from tests.support.paths import assert_path_matches_refits, path_of
-from tests.wide.test_accuracy import DESIGNS, M, P
+from tests.wide.problems import DESIGNS, M, P
 
 
 @pytest.mark.parametrize("name", DESIGNS)
