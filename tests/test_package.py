@@ -2,7 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -48,22 +47,6 @@ def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
 def test_defaults_from_the_environment(variables, expected):
     code = "import fastlr; info = fastlr.build_info(); print(info['threads'], info['simd'])"
     assert expected in run(code, **variables)
-
-
-def test_config_nests_and_applies_to_its_own_thread():
-    default, seen = fastlr.build_info(), []
-    with fastlr.config(threads=7), fastlr.config(simd="baseline"):
-        assert fastlr.build_info() == {**default, "threads": 7, "simd": "baseline"}
-        other = threading.Thread(target=lambda: seen.append(fastlr.build_info()))
-        other.start()
-        other.join()
-    assert seen == [default] == [fastlr.build_info()]
-
-
-@pytest.mark.parametrize("bad", [{"threads": 0}, {"threads": 1.5}, {"simd": "mmx"}])
-def test_bad_config(bad):
-    with pytest.raises(ValueError, match=next(iter(bad))), fastlr.config(**bad):
-        pass
 
 
 def test_the_limit_that_a_cluster_sets_for_its_workers_does_not_reach_the_parent():

@@ -75,3 +75,19 @@ def test_overlapping_users_of_the_blas_limit():
         assert counts() == {1}
         second.__exit__(None, None, None)
         assert counts() == {2}
+
+
+def test_config_nests_and_applies_to_its_own_thread():
+    default, seen = fastlr.build_info(), []
+    with fastlr.config(threads=7), fastlr.config(simd="baseline"):
+        assert fastlr.build_info() == {**default, "threads": 7, "simd": "baseline"}
+        other = threading.Thread(target=lambda: seen.append(fastlr.build_info()))
+        other.start()
+        other.join()
+    assert seen == [default] == [fastlr.build_info()]
+
+
+@pytest.mark.parametrize("bad", [{"threads": 0}, {"threads": 1.5}, {"simd": "mmx"}])
+def test_bad_config(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))), fastlr.config(**bad):
+        pass

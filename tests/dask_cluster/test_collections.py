@@ -191,7 +191,11 @@ def test_a_column_of_text_is_named():
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [(Ridge(-1.0), "alpha"), (RidgeCV(), "gcv"), (RidgeCV(criterion="gcv", cv=3), "cv needs")],
+    [
+        (Ridge(-1.0), "alpha"),
+        (RidgeCV(), "needs the rows in memory.*gcv"),
+        (RidgeCV(criterion="gcv", cv=3), "cv needs"),
+    ],
 )
 def test_parameters_are_checked_before_any_work(model, message):
     calls = []

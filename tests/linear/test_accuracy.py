@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastlr import LinearRegression, RankWarning
-from fastlr._core.cholesky import Cholesky
 from fastlr._input.data import check_training_data
 from fastlr._linear.problem import Objective
 from fastlr._linear.solve import solve
@@ -174,13 +173,3 @@ def test_a_coefficient_that_float64_cannot_hold_is_an_error(power):
     x = np.array([1.0, 2, 4])
     with pytest.raises(ValueError, match="outside the range of float64"):
         LinearRegression().fit(x[:, None] * 1e200**power, x * 1e-200**power)
-
-
-def test_a_factor_that_is_found_in_several_steps():
-    rng, n = np.random.default_rng(0), 2600
-    spread = rng.standard_normal((n, 20))
-    matrix = np.stack([spread @ spread.T + np.eye(n), np.zeros((n, n))])
-    root = Cholesky(matrix, np.zeros(n), None, 0, plain_only=True).root()[1][0]
-    assert_allclose(root, np.linalg.cholesky(matrix[0]), rtol=0, atol=1e-11)
-    matrix[0, -1, -1] = 1e-3
-    assert not Cholesky(matrix, np.zeros(n), None, 0, plain_only=True).succeeded

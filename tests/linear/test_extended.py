@@ -54,3 +54,13 @@ def test_cholesky(n, in_double_double, simd):
     kept, root = factor.root()
     excess = Extended(root) @ Extended(root).T - gram[np.ix_(kept, kept)]
     assert_allclose(excess.hi, 0, rtol=0, atol=n * (1e-29 if in_double_double else 1e-13))
+
+
+def test_a_factor_that_is_found_in_several_steps():
+    rng, n = np.random.default_rng(0), 2600
+    spread = rng.standard_normal((n, 20))
+    matrix = np.stack([spread @ spread.T + np.eye(n), np.zeros((n, n))])
+    root = Cholesky(matrix, np.zeros(n), None, 0, plain_only=True).root()[1][0]
+    assert_allclose(root, np.linalg.cholesky(matrix[0]), rtol=0, atol=1e-11)
+    matrix[0, -1, -1] = 1e-3
+    assert not Cholesky(matrix, np.zeros(n), None, 0, plain_only=True).succeeded

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.model_selection import ShuffleSplit
 
 import fastlr
-from fastlr import Ridge, RidgeCV, Tikhonov, TikhonovCV, difference_matrix
+from fastlr import Ridge, RidgeCV, Tikhonov, TikhonovCV
 from tests.penalised.oracle import Exact, assert_criteria_are_exact
 from tests.penalised.problems import DESIGNS, INTERCEPTS, noisy, problem
 from tests.support.interrupt import assert_interruptible
@@ -207,16 +207,6 @@ def test_threads_and_pickles_change_nothing(rule):
             models.append(pickle.loads(pickle.dumps(RidgeCV([1, 100], **rule).fit(X, y))))
     for name in ("cv_errors_", "coef_", "effective_dof_"):
         assert_array_equal(*(getattr(model, name) for model in models))
-
-
-def test_dask_collections_use_the_moments():
-    array = pytest.importorskip("dask.array")
-    X, y = noisy(200, 5)
-    chunks = array.from_array(X, (70, 5)), array.from_array(y, 70)
-    model = TikhonovCV([0.1, 10], R=difference_matrix(5), criterion="gcv")
-    assert_allclose(model.fit(*chunks).cv_errors_, model.fit(X, y).cv_errors_, rtol=1e-12)
-    with pytest.raises(ValueError, match="needs the rows in memory"):
-        RidgeCV().fit(*chunks)
 
 
 @pytest.mark.parametrize(
