@@ -216,8 +216,7 @@ def test_x_is_not_copied(batch_size, rate, dtype, order):
     assert peak < X.nbytes / 8
 
 
-def test_a_step_on_sparse_rows_does_not_touch_every_column():
-    """At O(p) a step, each epoch here would take minutes."""
+def test_single_row_steps_converge_on_a_large_sparse_ridge_problem():
     m = p = 200_000
     rng = np.random.default_rng(0)
     entries = rng.normal(size=5 * m), rng.integers(p, size=5 * m), np.arange(0, 5 * m + 1, 5)

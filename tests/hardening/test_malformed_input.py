@@ -123,13 +123,26 @@ def broken_sparse(rng, dense):
     return matrix
 
 
-@pytest.mark.parametrize("name", POINTS)
+DENSE_ONLY = [
+    name
+    for name in POINTS
+    if name.split(".")[0] in ("fit_groups", "fit_rolling", "LocalRegression", "Loess")
+]
+
+
+@pytest.mark.parametrize("name", DENSE_ONLY)
+def test_sparse_rows_are_refused(name):
+    call, _ = POINTS[name]
+    with pytest.raises(TypeError, match="X must be dense"):
+        call(sparse.csr_array(X), Y, W)
+
+
+@pytest.mark.parametrize("name", [name for name in POINTS if name not in DENSE_ONLY])
 def test_sparse_structures(name):
     (call, _), rng = POINTS[name], np.random.default_rng(list(name.encode()))
     for _ in range(30):
-        with pytest.raises((ValueError, TypeError)) as caught:
+        with pytest.raises(ValueError, match="X is a malformed sparse matrix"):
             call(broken_sparse(rng, X), Y, W)
-        assert_clear(caught.value)
 
 
 @pytest.mark.parametrize("name", ["Tikhonov", "TikhonovCV", "GradientDescent"])
