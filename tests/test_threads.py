@@ -4,11 +4,12 @@ import threading
 import time
 
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 import fastlr
 from fastlr._blas import serial_blas
 from fastlr._threads import parallel_fold, parallel_map
+from tests.support.blas import blas_threads, require_idle_blas
 
 
 def test_results_come_in_order_from_several_threads():
@@ -40,11 +41,6 @@ def test_an_error_stops_the_job_and_nothing_runs_afterwards(failing):
     assert len(finished) == count < 100
 
 
-def counts():
-    own = [b for b in threadpool_info() if b["user_api"] == "blas" and "scipy" in b["filepath"]]
-    return {blas["num_threads"] for blas in own}
-
-
 def test_ctrl_c_at_the_very_end_of_a_block_still_lifts_the_blas_limit():
     class Pressing:
         __neg__ = staticmethod(_thread.interrupt_main)  # Python looks for no signal after `-`
@@ -53,28 +49,28 @@ def test_ctrl_c_at_the_very_end_of_a_block_still_lifts_the_blas_limit():
         with serial_blas():
             return -key
 
+    require_idle_blas()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with threadpool_limits(2):
-            before = counts()
+            before = blas_threads()
             with pytest.raises(KeyboardInterrupt) as caught:
                 block(Pressing())
-            assert counts() == before, caught  # whose traceback keeps any generator alive
+            assert blas_threads() == before, caught  # whose traceback keeps any generator alive
     finally:
         signal.signal(signal.SIGINT, previous)
 
 
 def test_overlapping_users_of_the_blas_limit():
-    if not counts():
-        pytest.skip("this BLAS has no thread control")
+    require_idle_blas()
     with threadpool_limits(2):
         first, second = serial_blas(), serial_blas()
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)
-        assert counts() == {1}
+        assert blas_threads() == {1}
         second.__exit__(None, None, None)
-        assert counts() == {2}
+        assert blas_threads() == {2}
 
 
 def test_config_nests_and_applies_to_its_own_thread():

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from fastlr import (
     GradientDescent,
@@ -25,6 +25,7 @@ from fastlr import (
 )
 from fastlr._linear import closed_form
 from tests.streams.chunks import assert_same_fit, each_model, rows
+from tests.support.blas import blas_threads, require_idle_blas
 from tests.support.spoil import changed
 
 X, Y, W = rows()
@@ -290,21 +291,19 @@ def test_predict_fails_early_where_it_can():
 
 
 def test_tasks_hold_blas_to_one_thread_and_then_release_it(monkeypatch):
-    def counts():
-        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
-
+    require_idle_blas()
     during, gather_chunk = [], closed_form.gather_chunk
 
     def watched(*args, **kwargs):
-        during.append(counts())
+        during.append(blas_threads())
         return gather_chunk(*args, **kwargs)
 
     monkeypatch.setattr(closed_form, "gather_chunk", watched)
     with threadpool_limits(2, "blas"):
-        before = counts()
+        before = blas_threads()
         LinearRegression().fit(array(X, 100), Y)
-        assert counts() == before
-    assert during == [before and {1}] * 3
+        assert blas_threads() == before
+    assert during == [{1}] * 3
 
 
 def test_dask_is_not_loaded_until_it_is_used():
