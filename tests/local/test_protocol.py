@@ -19,9 +19,8 @@ each_model = pytest.mark.parametrize(
 
 def test_scikit_learn_checks():
     assert_passes_sklearn_checks(fastlr.LocalRegression(2.0))
-    # Leaving a row out, and counting neighbours, tell a weight of two from two rows.
-    assert_passes_sklearn_checks(fastlr.LocalRegression(), weight_equivalence=False)
-    assert_passes_sklearn_checks(fastlr.Loess(degree=1), weight_equivalence=False)
+    assert_passes_sklearn_checks(fastlr.LocalRegression())
+    assert_passes_sklearn_checks(fastlr.Loess(degree=1))
 
 
 SHARED = {"degree": [3, -1, 1.5, True], "standardize": ["yes", 1], "exact": [1], "verbose": ["no"]}

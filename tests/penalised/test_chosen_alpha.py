@@ -252,8 +252,7 @@ def test_against_r(case):
 
 @pytest.mark.parametrize("estimator", [RidgeCV(), TikhonovCV(criterion="gcv")], ids=repr)
 def test_sklearn_checks(estimator):
-    # Leaving out a row of weight 2 is not the same as leaving out one of two copies.
-    assert_passes_sklearn_checks(estimator, weight_equivalence=False)
+    assert_passes_sklearn_checks(estimator)
 
 
 @pytest.mark.system

@@ -3,7 +3,7 @@ import warnings
 from sklearn.utils.estimator_checks import check_estimator
 
 
-def assert_passes_sklearn_checks(estimator, *, weight_equivalence=True):
+def assert_passes_sklearn_checks(estimator):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         results = check_estimator(estimator, on_fail=None, on_skip=None)
@@ -11,7 +11,6 @@ def assert_passes_sklearn_checks(estimator, *, weight_equivalence=True):
         result["check_name"]: result["exception"]
         for result in results
         if result["status"] == "failed"
-        and (weight_equivalence or "sample_weight_equivalence" not in result["check_name"])
     }
     assert len(results) > 40
     assert not failed
