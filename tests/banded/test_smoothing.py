@@ -20,9 +20,13 @@ def smooth(y, alpha, order=2, weights=None, **params):
 
 def assert_exact(y, alpha, order, weights=None):
     model = smooth(y, alpha, order, weights)
-    expected, dof, _ = exact_smooth(y, alpha, order, weights)
+    expected, dof, left_out = exact_smooth(y, alpha, order, weights)
     assert np.abs(model.coef_ - expected).max() <= 1e-10 * np.abs(expected).max()
     assert model.effective_dof_ == pytest.approx(dof, rel=1e-9)
+    search = fastlr.TikhonovCV([alpha], R=model.R, fit_intercept=False)
+    errors = search.fit(sparse.identity(len(y)), y, weights).cv_errors_
+    total_weight = len(y) if weights is None else weights.sum()
+    np.testing.assert_allclose(errors, left_out / total_weight, rtol=1e-9)
 
 
 @pytest.mark.parametrize("alpha", [1e-12, 1600, 1e15, 1e22, 1e40])
