@@ -1,4 +1,4 @@
-"""The examples, and the code in the README and the manual, run as printed."""
+"""The examples, and the code in the README and the manual, run, and print what is shown."""
 
 import re
 import runpy
@@ -8,16 +8,21 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-pytestmark = pytest.mark.system
+pytestmark = [pytest.mark.system, pytest.mark.filterwarnings("error::UserWarning")]
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r"\s*^```text\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]*))?\)")
 
 
 def text_of(path):
     return path.read_text(encoding="utf-8")
+
+
+def lines_of(text):
+    return [line.rstrip() for line in text.splitlines()]
 
 
 @pytest.fixture(autouse=True)
@@ -31,11 +36,14 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if CODE.search(text_of(p))], ids=lambda p: p.name
 )
-def test_page(page):
+def test_page(page, capsys):
     text, namespace = text_of(page), {"__name__": "__main__"}
     for block in CODE.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))  # for true line numbers
         exec(compile(padding + block[1], str(page), "exec"), namespace)
+        printed = capsys.readouterr().out
+        if shown := OUTPUT.match(text, block.end()):
+            assert lines_of(printed) == lines_of(shown[1])
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
