@@ -146,6 +146,6 @@ def test_rows_can_be_added_below_256_mb(monkeypatch):
 
 @pytest.mark.system
 def test_ctrl_c():
-    n = 100_000
+    n = 600_000
     R = sparse.diags([1.0, -1.0], [0, 60], (n - 60, n))
-    assert_interruptible(lambda: smooth(series(n), 1e40, R=R))
+    assert_interruptible(lambda: smooth(series(n), 1e40, R=R), after=1.0)

@@ -237,7 +237,7 @@ def test_the_progress_bar_shows_the_loss(rate, capsys):
 @pytest.mark.system
 def test_ctrl_c_inside_one_long_epoch(rate, form):
     X, y, _ = make_data(100_000, 10)
-    R = np.random.default_rng(0).normal(size=(20_000, 10))  # a slow step
+    R = np.random.default_rng(0).normal(size=(100_000, 10))  # a slow step
     model = GradientDescent(batch_size=1, learning_rate=rate, alpha=1.0, R=R)
     X = form(X)
     assert_interruptible(lambda: model.fit(X, y))

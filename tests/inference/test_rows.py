@@ -222,9 +222,9 @@ def test_no_copy_of_the_design(kind):
 
 @pytest.mark.system
 def test_ctrl_c():
-    X, y, _ = noisy_line(900, 400)
+    X, y, _ = noisy_line(1500, 1000)
     model = LinearRegression().fit(X, y)
     before = model.predict_interval(X[:2])
-    endless = np.broadcast_to(X[0], (3_000_000, 400))
+    endless = np.broadcast_to(X[0], (3_000_000, 1000))
     assert_interruptible(lambda: model.predict_interval(endless), after=1.0)
     assert_array_equal(model.predict_interval(X[:2]), before)

@@ -127,7 +127,7 @@ def test_verbose(capsys):
 
 @pytest.mark.system
 def test_ctrl_c():
-    X, y, _ = sample(200_000, 3)
+    X, y, _ = sample(400_000, 3)
     model = fastlr.LocalRegression(1.0).fit(X, y)
     assert_interruptible(lambda: model.predict(X))
     assert_interruptible(lambda: model.set_params(bandwidth="cv").fit(X, y))

@@ -13,7 +13,7 @@ from tests.many.checks import (
     quietly,
 )
 from tests.support.exact import coefficients
-from tests.support.interrupt import assert_interruptible
+from tests.support.interrupt import assert_interruptible, long_rows
 from tests.support.layouts import LAYOUTS
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 100, 127, 128, 129, 257, 600]
@@ -147,5 +147,5 @@ def test_many_columns(p):
 
 @pytest.mark.system
 def test_ctrl_c():
-    X, y = problem(60_000, 100)
-    assert_interruptible(lambda: fastlr.fit_groups(X, y, np.arange(len(y)) // 3))
+    X = long_rows(45_000, 300)
+    assert_interruptible(lambda: fastlr.fit_groups(X, X[:, 0], np.arange(len(X)) // 3))

@@ -163,6 +163,6 @@ def test_a_single_row():
 
 @pytest.mark.system
 def test_ctrl_c():
-    X, y = problem(100_000, 60)
+    X, y = problem(60_000, 120)
     X[:, 1] = X[:, 0]
     assert_interruptible(lambda: fastlr.fit_rolling(X, y, 500))

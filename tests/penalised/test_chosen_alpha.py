@@ -12,7 +12,7 @@ import fastlr
 from fastlr import Ridge, RidgeCV, Tikhonov, TikhonovCV
 from tests.penalised.oracle import Exact, assert_criteria_are_exact
 from tests.penalised.problems import DESIGNS, INTERCEPTS, noisy, problem
-from tests.support.interrupt import assert_interruptible
+from tests.support.interrupt import assert_interruptible, long_rows
 from tests.support.layouts import LAYOUTS
 from tests.support.reference import reference_cases
 from tests.support.sklearn_checks import assert_passes_sklearn_checks
@@ -257,5 +257,5 @@ def test_sklearn_checks(estimator):
 
 @pytest.mark.system
 def test_ctrl_c():
-    X, y = noisy(100_000, 20)
+    X, y = long_rows(1_000_000, 20), np.sin(np.arange(1_000_000))
     assert_interruptible(lambda: RidgeCV(np.geomspace(1, 10, 200_000)).fit(X, y))

@@ -195,5 +195,7 @@ def test_sklearn_checks(estimator):
 
 @pytest.mark.system
 def test_ctrl_c():
-    X, y = noisy(1900, 1800)
-    assert_interruptible(lambda: Tikhonov(1e30, R=difference_matrix(1800)).fit(X, y), after=1.0)
+    """Few rows, so that the time goes on the solve; `partial_fit` keeps them off the wide route."""
+    X, y = noisy(20, 2200)
+    model = Tikhonov(1e30, R=difference_matrix(2200)).partial_fit(X, y)
+    assert_interruptible(lambda: model.coef_, after=1.0)

@@ -185,7 +185,9 @@ def test_every_schedule_gives_the_same_fit(weighted, monkeypatch):
 
 @pytest.mark.system
 def test_ctrl_c():
-    rng = np.random.default_rng(10)
-    X = sparse.csr_array(rng.uniform(1, 2, (10_000, 1000)))
+    m, p = 6000, 2500  # a row costs the square of its entries
+    values = np.random.default_rng(10).uniform(1, 2, m * p)
+    columns, starts = np.arange(p, dtype=np.int32), np.arange(0, m * p + 1, p, dtype=np.int32)
+    X = sparse.csr_array((values, np.tile(columns, m), starts))
     with fastlr.config(simd="baseline"):
-        assert_interruptible(lambda: LinearRegression().fit(X, np.ones(10_000)))
+        assert_interruptible(lambda: LinearRegression().fit(X, np.ones(m)))

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import fastlr
 from fastlr._linear import routes
-from tests.support.interrupt import assert_interruptible
+from tests.support.interrupt import assert_interruptible, long_rows
 from tests.support.layouts import LAYOUTS
 from tests.support.memory import peak_bytes
 from tests.wide.oracle import plain_wide
@@ -157,6 +157,5 @@ def test_agrees_with_the_moments(monkeypatch):
 
 @pytest.mark.system
 def test_ctrl_c():
-    row = np.random.default_rng(0).standard_normal(2_001_000)
-    X = np.lib.stride_tricks.sliding_window_view(row, 2_000_000)
-    assert_interruptible(lambda: fastlr.Ridge().fit(X, row[: len(X)]))
+    X = long_rows(2000, 2_000_000)
+    assert_interruptible(lambda: fastlr.Ridge().fit(X, X[:, 0]))
