@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,35 +8,36 @@ from numpy.testing import assert_allclose
 
 import fastlr
 from tests.support.everything import ESTIMATORS
-from tests.support.interrupt import assert_interruptible
+from tests.support.interrupt import assert_interruptible, long_rows
 
-
-def resident_bytes():
-    return 4096 * int(Path("/proc/self/statm").read_text().split()[1])
+FULL_COUNT = 100_000
+COUNTS = {"LinearRegression": FULL_COUNT, "Ridge": FULL_COUNT, "Tikhonov": 10_000}
 
 
 @pytest.mark.system
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_small_fits_do_not_grow_memory(name):
-    rng = np.random.default_rng(0)
-    X, y = rng.standard_normal((30, 2)), rng.standard_normal(30)
-    model, count = ESTIMATORS[name](2), 100_000 if name == "LinearRegression" else 1000
-
-    def growth():
-        before = resident_bytes()
-        for _ in range(count // 4):
-            model.fit(X, y).predict(X[:1])
-        return resident_bytes() - before
-
-    # A leak shows in every round. Python's free lists fill for some 2,000 fits, and then stop.
-    assert any(growth() < 16_384 for _ in range(20))
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [(name, COUNTS.get(name, 4000)) for name in ESTIMATORS]
+    + [
+        pytest.param(name, FULL_COUNT, marks=pytest.mark.huge)
+        for name in ESTIMATORS
+        if COUNTS.get(name) != FULL_COUNT
+    ],
+)
+def test_small_fits_do_not_grow_memory(name, count):
+    """In a fresh process, where a leak cannot hide in memory that other tests have freed."""
+    command = [sys.executable, "-m", "tests.hardening.growth", name, str(count)]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    # A leak of 100 bytes a fit comes to 400 kB over the fewest fits.
+    assert int(done.stdout) < 150_000
 
 
 @pytest.mark.system
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "RidgeCV"])
 def test_ctrl_c_stops_a_closed_form_fit(name):
-    X = np.lib.stride_tricks.sliding_window_view(np.random.default_rng(0).random(8_000_000), 900)
+    X = long_rows(8_000_000, 900)
     model = ESTIMATORS[name](900)
     assert_interruptible(lambda: model.fit(X, X[:, 0]))
     assert not hasattr(model, "n_features_in_")
