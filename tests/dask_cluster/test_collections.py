@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import uuid
 
 import dask
 import dask.array as da
@@ -68,7 +69,9 @@ def counted(calls):
         calls.append(start)
         return FRAME.iloc[start : start + 50]
 
-    return dd.from_map(lambda start: read(start), range(0, 300, 50), meta=FRAME.iloc[:0])
+    # Dask would reuse an equal frame of an earlier test, which notes its calls in another list.
+    starts, unique = range(0, 300, 50), uuid.uuid4().hex
+    return dd.from_map(lambda start, _: read(start), starts, args=[unique], meta=FRAME.iloc[:0])
 
 
 @each_model
@@ -194,7 +197,7 @@ def test_a_column_of_text_is_named():
     ("model", "message"),
     [
         (Ridge(-1.0), "alpha"),
-        (RidgeCV(), "needs the rows in memory.*gcv"),
+        (RidgeCV(), "gcv.*needs the rows in memory"),
         (RidgeCV(criterion="gcv", cv=3), "cv needs"),
     ],
 )
