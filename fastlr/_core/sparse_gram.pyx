@@ -4,12 +4,13 @@ from libc.math cimport NAN, frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from fastlr._core.arrays cimport Matrix, data_of, matrix_at, view_matrix
+from fastlr._core.arrays cimport MAX_LANES, Matrix, data_of, matrix_at, view_matrix
 from fastlr._core.double_double cimport (
     dd,
     dd_accumulate,
     dd_add,
     dd_array,
+    dd_from,
     dd_halves,
     dd_of,
     dd_put,
@@ -22,8 +23,8 @@ import numpy as np
 
 cdef extern from "simd/sparse_gram.h" nogil:
     ctypedef struct SparseRow:
-        Py_ssize_t* ones
-        Py_ssize_t* others
+        int32_t* ones
+        int32_t* others
         dd_array values
         Py_ssize_t n_ones, n_features, n_others
         double weight
@@ -34,11 +35,29 @@ cdef extern from "simd/sparse_gram.h" nogil:
         uint8_t* counts
         uint32_t* carries
 
+    ctypedef struct Visit:
+        pass
+
+    ctypedef struct Backlog:
+        int32_t* columns
+        dd_array values
+        Py_ssize_t used
+        bint has_low_parts
+        int band_bits
+        Py_ssize_t n_bands, band_bytes
+        int32_t* band_ends
+        Visit* visits
+
+    enum: VISITS_AHEAD
     void PREFETCH(const void* address) noexcept
     void add_sparse_row(int level, const SparseRow* row, const Triangle* out) noexcept
+    void clear_backlog(int level, Backlog* backlog, const Triangle* out) noexcept
 
 cdef enum:
     ENTRIES_AHEAD = 128
+    SUMS_PER_BAND = 1 << 14  # at most; a part of the second-level cache
+    SMALLEST_BACKLOG = 1 << 10
+    LARGEST_BACKLOG = 1 << 20
 
 cdef uint64_t BITS_OF_ONE = 0x3FF0000000000000
 
@@ -65,7 +84,7 @@ cdef inline void append(SparseRow* row, Py_ssize_t column, dd value) noexcept no
 
 
 cdef inline void append_feature(SparseRow* row, Py_ssize_t column, dd value) noexcept nogil:
-    if value.hi == 1 and value.lo == 0:
+    if row.ones and value.hi == 1 and value.lo == 0:
         row.ones[row.n_ones] = column
         row.n_ones += 1
     else:
@@ -83,16 +102,15 @@ cdef inline dd shifted_value(
 cdef inline bint load_ones(
     const double* values, const index_t* indices, Py_ssize_t start, Py_ssize_t stop, SparseRow* row
 ) noexcept nogil:
-    """Append the entries if all of them are 1, with no branch for each."""
-    cdef Py_ssize_t* ones = row.ones + row.n_ones
+    """List the entries if all of them are 1, with no branch for each."""
     cdef Py_ssize_t at
     cdef uint64_t bits = 0, differences = 0
     for at in range(start, stop):
         memcpy(&bits, values + at, sizeof(bits))
         differences |= bits ^ BITS_OF_ONE
-        ones[at - start] = 1 + indices[at]
+        row.ones[at - start] = 1 + indices[at]
     if not differences:
-        row.n_ones += stop - start
+        row.n_ones = stop - start
     return not differences
 
 
@@ -109,10 +127,10 @@ cdef inline void load_row(
         frexp(row.weight, &exponent)
         row.weight = ldexp(row.weight, -2 * (exponent // 2))
         root = ldexp(source.scale[0], exponent // 2)
-    row.n_ones = row.n_others = 0
-    append_feature(row, 0, dd_of(root))
+    row.n_ones, row.n_others = 0, 1
+    row.others[0], row.values.hi[0], row.values.lo[0] = 0, root, 0
     if not source.scale and shifted[0] > source.p:
-        if not load_ones(source.values, indices, indptr[i], indptr[i + 1], row):
+        if not (row.ones and load_ones(source.values, indices, indptr[i], indptr[i + 1], row)):
             for at in range(indptr[i], indptr[i + 1]):
                 append_feature(row, 1 + indices[at], dd_of(source.values[at]))
     else:
@@ -134,7 +152,8 @@ cdef inline void load_row(
 
 cdef bint add_rows(
     const Source* source, const index_t* indptr, const index_t* indices, Py_ssize_t start,
-    Py_ssize_t stop, SparseRow row, const Triangle* out, int level,
+    Py_ssize_t stop, SparseRow row, Backlog* backlog, Py_ssize_t room, const Triangle* out,
+    int level,
 ) noexcept nogil:
     """Returns whether any feature was other than 0 or 1."""
     cdef Py_ssize_t i
@@ -150,10 +169,19 @@ cdef bint add_rows(
         PREFETCH(source.values + indptr[i] + ENTRIES_AHEAD)
         PREFETCH(source.values + indptr[i] + ENTRIES_AHEAD + 8)
         PREFETCH(indices + indptr[i] + ENTRIES_AHEAD)
+        row.others = backlog.columns + backlog.used + 1
+        row.values = dd_from(backlog.values, backlog.used + 1)
         load_row(source, indptr, indices, i, &row)
-        any_others |= row.n_features > 0
         loaded = row  # so that `row` can stay in registers
         add_sparse_row(level, &loaded, out)
+        if row.n_features > 1:
+            any_others = True
+            backlog.columns[backlog.used] = row.n_features
+            backlog.values.hi[backlog.used] = row.weight
+            backlog.used += 1 + row.n_features
+            if backlog.used > room:
+                clear_backlog(level, backlog, out)
+    clear_backlog(level, backlog, out)
     return any_others
 
 
@@ -166,6 +194,8 @@ cdef class SparseSums:
     cdef Source source
     cdef Triangle triangle
     cdef SparseRow row
+    cdef Backlog backlog
+    cdef Py_ssize_t room  # of the backlog, not counting the row that fills it
     cdef const void* indptr
     cdef const void* indices
     cdef bint wide_indices, only_counted
@@ -176,12 +206,11 @@ cdef class SparseSums:
         cdef Py_ssize_t p = X.shape[1], q = len(origin)
         shifted = np.append(np.flatnonzero(origin[: 1 + p]), 1 + p)
         starts = np.minimum(np.arange(q + 1, dtype=np.intp), p + 2).cumsum()
-        sums, counts, carries = np.zeros((starts[q], 2)), None, None
+        sums, counts, carries, ones = np.zeros((starts[q] + q, 2)), None, None, None
         if weights is None and X.shape[0] < 1 << 40:
             counts, carries = np.zeros(starts[1 + p], np.uint8), np.zeros(starts[1 + p], np.uint32)
-        columns, values = np.empty((2, q), np.intp), np.empty((2, q))
-        self.borrowed = X, y, weights, scale, origin, shifted, starts, sums, counts, carries
-        self.borrowed += columns, values
+            ones = np.empty(p, np.int32)
+        self.borrowed = X, y, weights, scale, origin, shifted, starts, sums, counts, carries, ones
         self.indptr, self.indices = data_of(X.indptr), data_of(X.indices)
         self.wide_indices, self.only_counted = X.indices.itemsize == 8, counts is not None
         self.level, self.source.p = level, p
@@ -195,9 +224,24 @@ cdef class SparseSums:
             <Py_ssize_t*>data_of(starts), <dd*>data_of(sums), <uint8_t*>data_of(counts),
             <uint32_t*>data_of(carries),
         )
-        self.row.ones = <Py_ssize_t*>data_of(columns)
-        self.row.others = self.row.ones + q
-        self.row.values = dd_halves(<double*>data_of(values), q)
+        self.row.ones = <int32_t*>data_of(ones)
+        self.make_backlog(p, q, has_low_parts=len(shifted) > 1)
+
+    cdef make_backlog(self, Py_ssize_t p, Py_ssize_t q, bint has_low_parts):
+        # Enough rows for the sums of a band to be used several times for each time they are loaded.
+        self.room = min(max(p * p // 8, SMALLEST_BACKLOG), LARGEST_BACKLOG)
+        cdef Py_ssize_t size = self.room + 1 + q + MAX_LANES
+        cdef int bits = int(SUMS_PER_BAND // (p + 1) >> 1).bit_length()
+        columns, values = np.zeros(size, np.int32), np.empty((2, size))
+        band_ends = np.empty(1 + (p >> bits), np.int32)
+        visits = np.zeros((size + VISITS_AHEAD, 2), np.int32)
+        self.borrowed += columns, values, band_ends, visits
+        self.backlog = Backlog(
+            columns=<int32_t*>data_of(columns), values=dd_halves(<double*>data_of(values), size),
+            used=0, has_low_parts=has_low_parts, band_bits=bits, n_bands=len(band_ends),
+            band_bytes=(p * sizeof(dd)) << bits, band_ends=<int32_t*>data_of(band_ends),
+            visits=<Visit*>data_of(visits),
+        )
 
     def add(self, Py_ssize_t start, Py_ssize_t stop):
         """Add a range of rows, and return self."""
@@ -205,19 +249,19 @@ cdef class SparseSums:
             if self.wide_indices:
                 self.only_counted &= not add_rows(
                     &self.source, <const int64_t*>self.indptr, <const int64_t*>self.indices,
-                    start, stop, self.row, &self.triangle, self.level,
+                    start, stop, self.row, &self.backlog, self.room, &self.triangle, self.level,
                 )
             else:
                 self.only_counted &= not add_rows(
                     &self.source, <const int32_t*>self.indptr, <const int32_t*>self.indices,
-                    start, stop, self.row, &self.triangle, self.level,
+                    start, stop, self.row, &self.backlog, self.room, &self.triangle, self.level,
                 )
         return self
 
     def add_to(self, array):
         """Add the sums to an uncentred table."""
         cdef Table table = view_table(array, self.level)
-        cdef dd_array line = self.row.values
+        cdef dd_array line = self.backlog.values
         cdef Py_ssize_t i, j, start, n
         with nogil:
             for i in range(1 + table.p + table.k):

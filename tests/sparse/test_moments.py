@@ -59,6 +59,23 @@ def test_moments_are_exact_to_double_double(m, p, k, density, weighted, simd):
         assert np.abs(error).max() <= 1e-29 * m
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("offset", [0, 2.0**30])
+@pytest.mark.parametrize("p", [127, 128, 129, 400])
+def test_rows_sorted_into_many_bands(p, offset, weighted, simd):
+    rng, m = np.random.default_rng(p), 3000
+    X = rng.integers(-3, 4, (m, p)) * (rng.random((m, p)) < rng.uniform(0, 0.15, (m, 1)))
+    X[5], y = 2, rng.integers(-9, 9, m)
+    weights = rng.integers(0, 4, m) if weighted else np.ones(m, int)
+    Z = np.column_stack([X, y]).astype(float)  # whose products float64 sums exactly
+    total, sums = weights.sum(), weights @ Z
+    expected = (total * (Z.T * weights @ Z) - np.outer(sums, sums)) / total
+    rows = sparse.csr_array(X + offset * (np.arange(p) == 70))
+    moments = LinearRegression().partial_fit(rows, y, weights if weighted else None)._moments_
+    gram, cross, _ = moments.products(True)
+    assert_allclose(np.vstack([gram.hi, cross.hi]), expected[:, :p], rtol=1e-15, atol=1e-20)
+
+
 @pytest.mark.parametrize("case", reference_cases("nist.json"))
 def test_nist(case, simd):
     model = LinearRegression(fit_intercept=case["fit_intercept"])
