@@ -9,6 +9,8 @@ import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 
 import fastlr
+from bench.harness import OURS
+from bench.problems import relative_error
 
 SKLEARN, NORMAL, INTELEX = "scikit-learn", "NumPy normal equations", "intelex"
 
@@ -28,7 +30,7 @@ def theta(result: Any) -> np.ndarray:
 def contenders(X: np.ndarray, y: np.ndarray) -> dict[str, Callable[[], Any]]:
     design = np.column_stack([np.ones(len(X)), X])  # outside the time of those that need it
     calls = {
-        "fastlr": lambda: fastlr.LinearRegression().fit(X, y),
+        OURS: lambda: fastlr.LinearRegression().fit(X, y),
         SKLEARN: lambda: LinearRegression().fit(X, y),
         NORMAL: lambda: normal_equations(X, y),
         "numpy.linalg.lstsq": lambda: np.linalg.lstsq(design, y, rcond=None)[0],
@@ -55,4 +57,4 @@ def reference(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def error_against(expected: np.ndarray) -> Callable[[Any], float]:
-    return lambda result: np.linalg.norm(theta(result) - expected) / np.linalg.norm(expected)
+    return lambda result: relative_error(theta(result), expected)

@@ -1,10 +1,6 @@
 """GradientDescent. The error is the relative excess of the loss over its minimum."""
 
 import functools
-import os
-import signal
-import threading
-import time
 
 import numpy as np
 import pytest
@@ -14,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bench import descent_baselines as baselines
 from bench.harness import OURS
+from bench.problems import noisy_rows
 from fastlr import GradientDescent
 from tests.descent.definitions import Definition, parameters_of
 from tests.descent.tables import load_table
@@ -30,9 +27,7 @@ def excess_loss(X, y):
 
 @functools.lru_cache(maxsize=2)
 def problem(m, p):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(m, p))
-    y = X @ rng.normal(size=p) + rng.normal(size=m)
+    X, y = noisy_rows(m, p)
     return X, y, excess_loss(X, y)
 
 
@@ -142,23 +137,3 @@ def test_sparse_ridge(compare, size):
     }
     work = f"{EPOCHS} epochs of batch size 1, CSR {n:,} x {n:,} (error: relative gradient)"
     compare(work, contenders, relative_gradient)
-
-
-@pytest.mark.parametrize("batch_size", [1, None])
-def test_ctrl_c(compare, size, batch_size):
-    X, y, _ = problem(size(WIDE[0]), WIDE[1])
-    wait = 0.2
-
-    def interrupted():
-        threading.Timer(wait, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
-            ours(X, y, batch_size=batch_size, learning_rate=1e-4, max_iter=10**9, tol=None)
-
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        start = time.perf_counter()
-        interrupted()
-        delay = time.perf_counter() - start - wait
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    compare(f"Ctrl-C with batch size {batch_size}", {}).at_most("seconds to stop", delay, 1)

@@ -6,7 +6,10 @@ import statsmodels.api as sm
 
 import fastlr
 from bench.harness import OURS
+from bench.problems import noisy_rows
 
+# Its table also tests the residuals, which ours does not.
+NUMBERS_ONLY = "statsmodels, without its table"
 CASES = {  # our arguments, those of statsmodels, and the target
     "classical": ({}, {}, 40),
     "HC3": ({"cov": "HC3"}, {"cov_type": "HC3"}, 20),
@@ -33,9 +36,8 @@ def errors_by_qr(A, y, kind, groups):
 
 @pytest.mark.parametrize("kind", CASES)
 def test_fit_and_summary(kind, size, compare):
-    rng, m, p = np.random.default_rng(0), size(1_000_000), 10
-    X, groups = rng.standard_normal((m, p)), rng.integers(1000, size=m)
-    y = 1 + X @ rng.standard_normal(p) + rng.standard_normal(m)
+    m, p = size(1_000_000), 10
+    (X, y), groups = noisy_rows(m, p), np.random.default_rng(1).integers(1000, size=m)
     A = sm.add_constant(X)  # outside the timing, to statsmodels' advantage
     ours, theirs, target = CASES[kind]
     if kind == "cluster":
@@ -60,9 +62,9 @@ def test_fit_and_summary(kind, size, compare):
         {
             OURS: with_fastlr,
             "statsmodels": with_statsmodels,
-            "statsmodels, without its table": statsmodels_numbers,
+            NUMBERS_ONLY: statsmodels_numbers,
         },
         error=lambda result: np.abs(result[1] / expected - 1).max(),
     )
     if target:
-        comparison.faster_than("statsmodels", times=target)
+        comparison.faster_than("statsmodels", NUMBERS_ONLY, times=target)

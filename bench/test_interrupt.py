@@ -34,6 +34,11 @@ def smooth(model):
     return lambda X, y: model.fit(X, y).predict(X, return_std=True)
 
 
+def descend(batch_size):
+    settings = {"learning_rate": 1e-4, "max_iter": 100, "tol": None}
+    return fastlr.GradientDescent(batch_size=batch_size, **settings).fit
+
+
 WORK = {
     "LinearRegression, 12,000 × 5,000": lambda n: (
         fastlr.LinearRegression().fit,
@@ -53,6 +58,8 @@ WORK = {
         smooth(fastlr.LocalRegression(2.0)),
         rows(n(10_000, 200), 10),
     ),
+    "stochastic descent, 500,000 × 100": lambda n: (descend(1), rows(n(500_000), 100)),
+    "batch descent, 500,000 × 100": lambda n: (descend(None), rows(n(500_000), 100)),
     "fit_rolling, 2,000,000 × 20": lambda n: (
         lambda X, y: fastlr.fit_rolling(X, y, 500),
         rows(n(2_000_000), 20),

@@ -6,6 +6,7 @@ import pytest
 import sklearn.linear_model
 
 import fastlr
+from bench.harness import OURS
 from bench.least_squares_peers import INTELEX, NORMAL, SKLEARN, contenders, error_against, reference
 from bench.limits import fit_limit
 
@@ -37,10 +38,7 @@ def test_fit(m, p, compare, size):
     result.faster_than(SKLEARN, times=TARGETS[m, p][0])
     result.faster_than(NORMAL, INTELEX, times=TARGETS[m, p][1])
     limit = fit_limit(X)
-    result.note(
-        f"{result.seconds() / limit:.3g} times the limit of {limit * 1e3:.3g} ms "
-        "(within 1.25 also counts as met)"
-    )
+    result.note(f"{result.seconds() / limit:.3g} times the limit of {limit * 1e3:.3g} ms")
 
 
 @pytest.mark.parametrize(("m", "p"), LARGE)
@@ -52,7 +50,7 @@ def test_variants(m, p, compare, size):
         "float32": (fit(X.astype(np.float32), y), 1.25),
         "no noise": (fit(X, signal), 1.5),
     }
-    calls = {"fastlr": fit(X, y)} | {name: call for name, (call, _) in variants.items()}
+    calls = {OURS: fit(X, y)} | {name: call for name, (call, _) in variants.items()}
     result = compare(f"kinds of input, {m:,} × {p:,}", calls)
     for name, (_, target) in variants.items():
         result.at_most(f"times the time: {name}", result.seconds(name) / result.seconds(), target)
@@ -82,7 +80,7 @@ def test_predict(m, p, compare, size):
     theirs = sklearn.linear_model.LinearRegression().fit(X[:1000], y[:1000])
     rows = X[:m]
     calls = {
-        "fastlr": lambda: ours.predict(rows),
+        OURS: lambda: ours.predict(rows),
         SKLEARN: lambda: theirs.predict(rows),
         "NumPy, no checks": lambda: rows @ ours.coef_ + ours.intercept_,
     }

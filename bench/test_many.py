@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 
 import fastlr
+from bench.harness import OURS
+from bench.problems import noisy_rows
 
 LOOP, STATSMODELS, POLARS = "numpy.linalg.lstsq loop", "statsmodels RollingOLS", "polars-ols"
 
 
 def problem(m, p=5):
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((m, p))
-    return X, X @ rng.standard_normal(p) + 3 + rng.standard_normal(m)
+    X, y = noisy_rows(m, p)
+    return X, y + 3
 
 
 def with_ones(X):
@@ -43,7 +44,7 @@ def test_groups(order, compare, size):
     result = compare(
         f"fit_groups, {n:,} groups of 100 × 5, {order}",
         {
-            "fastlr": lambda: fastlr.fit_groups(X, y, groups).coefficients,
+            OURS: lambda: fastlr.fit_groups(X, y, groups).coefficients,
             LOOP: lambda: [np.linalg.lstsq(A, b, rcond=None)[0] for A, b in parts],
         },
         error_in(X, y, {group: rows[group] for group in range(0, n, 37)}),
@@ -78,7 +79,7 @@ def test_rolling(compare, size):
     result = compare(
         f"fit_rolling, {m:,} × 5, window {window}",
         {
-            "fastlr": lambda: fastlr.fit_rolling(X, y, window).coefficients,
+            OURS: lambda: fastlr.fit_rolling(X, y, window).coefficients,
             STATSMODELS: lambda: RollingOLS(y, design, window).fit(params_only=True).params,
             **polars_ols(X, y, window),
         },
@@ -92,7 +93,7 @@ def test_rolling(compare, size):
 def test_cost_by_window_and_data(compare, size):
     X, y = problem(size(1_000_000))
     windows = {f"window {window}": window for window in (25, 2500, 250_000, None)}
-    calls = {"fastlr": lambda: fastlr.fit_rolling(X, y, 250)}
+    calls = {OURS: lambda: fastlr.fit_rolling(X, y, 250)}
     calls |= {name: lambda w=w: fastlr.fit_rolling(X, y, w) for name, w in windows.items()}
     exact = X.sum(axis=1)
     calls["no noise: all in double-double"] = lambda: fastlr.fit_rolling(X, exact, 250)

@@ -9,14 +9,9 @@ from sklearn import linear_model
 
 import fastlr
 from bench.harness import OURS
+from bench.problems import noisy_rows, relative_error
 
 BY_HAND = "scipy.linalg.eigh and a grid"
-
-
-def noisy_rows(m, slopes):
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((m, len(slopes)))
-    return X, X @ slopes + rng.standard_normal(m)
 
 
 def stacked_fit(X, y, R, alpha):
@@ -26,12 +21,8 @@ def stacked_fit(X, y, R, alpha):
     return scipy.linalg.solve_triangular(upper, Q.T @ y), (Q**2).sum(axis=1)
 
 
-def relative_error(found, expected):
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
-
-
 def test_ridge(compare, size):
-    X, y = noisy_rows(size(1_000_000), np.cos(np.arange(50)))
+    X, y = noisy_rows(size(1_000_000), 50, np.cos(np.arange(50)))
     centred = X - X.mean(axis=0)
     expected = np.linalg.solve(centred.T @ centred + np.eye(50), centred.T @ (y - y.mean()))
     result = compare(
@@ -48,7 +39,7 @@ def test_ridge(compare, size):
 
 
 def test_leave_one_out(compare, size):
-    X, y = noisy_rows(size(100_000), np.cos(np.arange(100)) / 30)
+    X, y = noisy_rows(size(100_000), 100, np.cos(np.arange(100)) / 30)
     alphas = np.geomspace(1e-3, 1e6, 50)
     centred, targets = X - X.mean(axis=0), y - y.mean()
 
@@ -87,7 +78,7 @@ def gcv_by_hand(X, y, R):
 
 def test_gcv(compare, size):
     p = size(500, smoke=60)
-    X, y = noisy_rows(4 * p, np.sin(np.linspace(0, 6, p)))
+    X, y = noisy_rows(4 * p, p, np.sin(np.linspace(0, 6, p)))
     R = fastlr.difference_matrix(p, 2)
     dense = R.toarray()
 

@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 import fastlr
 from bench.harness import OURS
+from bench.problems import relative_error
 
 BLOCKS, LEVELS = 10, 100
 
@@ -49,7 +50,7 @@ def test_ridge(compare, size, kind):
             "scikit-learn": lambda: Ridge().fit(X, y, weights),
             "scikit-learn, tol=1e-10": lambda: Ridge(tol=1e-10).fit(X, y, weights),
         },
-        error=lambda model: np.linalg.norm(model.coef_ - expected) / np.linalg.norm(expected),
+        error=lambda model: relative_error(model.coef_, expected),
     )
     if kind == "one-hot":
         result.faster_than("scikit-learn", times=2)
