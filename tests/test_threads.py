@@ -7,9 +7,10 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fastlr
-from fastlr._blas import serial_blas
+from fastlr._blas import patiently, serial_blas
 from fastlr._threads import parallel_fold, parallel_map
 from tests.support.blas import blas_threads, require_idle_blas
+from tests.support.interrupt import assert_interruptible
 
 
 def test_results_come_in_order_from_several_threads():
@@ -87,3 +88,26 @@ def test_config_nests_and_applies_to_its_own_thread():
 def test_bad_config(bad):
     with pytest.raises(ValueError, match=next(iter(bad))), fastlr.config(**bad):
         pass
+
+
+@pytest.mark.system
+@pytest.mark.skipif(not hasattr(signal, "pthread_sigmask"), reason="needs signal masks")
+def test_ctrl_c_does_not_wait_for_a_call_that_is_deaf_to_it():
+    may_end, ended = threading.Event(), threading.Event()
+
+    def deaf():
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            may_end.wait(20)
+        finally:
+            ended.set()
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def call():
+        try:
+            patiently(10_000, deaf)
+        finally:
+            assert not ended.is_set()
+            may_end.set()
+
+    assert_interruptible(call)
