@@ -4,7 +4,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport log
 from libc.string cimport memset
 
-from fastlr._core.arrays cimport MAX_WIDE_LANES, Matrix, data_of, matrix_address, round_up
+from fastlr._core.arrays cimport MAX_WIDE_LANES, data_of, matrix_address, round_up
 from fastlr._core.blas cimport gemm, syrk
 from fastlr._core.double_double cimport (
     dd_accumulate,
@@ -80,9 +80,8 @@ cdef inline Py_ssize_t square_at(const Sums* sums, Py_ssize_t p, Py_ssize_t i) n
 cdef void look_ahead(
     Lookahead* ahead, const Rows* rows, Py_ssize_t start, Py_ssize_t step
 ) noexcept nogil:
-    """What to fetch during the block at `start`."""
+    """What to fetch during the block at `start`. The weights are left to `tally_roots`."""
     cdef Rows block = slice_rows(rows, start + step, start + 2 * step)
-    cdef Matrix weights = Matrix(<const char*>block.weights, block.X.rows, 1, 8, 8, False)
     # Memory is slow to give short runs, so contiguous columns take turns at fetching long ones.
     cdef Py_ssize_t p = rows.X.columns, turns = max(1, min(4, LONG_RUN_COLUMNS // p))
     cdef Py_ssize_t turn = start // step % turns, first = turn * p // turns
@@ -93,8 +92,6 @@ cdef void look_ahead(
         block.X.columns = (turn + 1) * p // turns - first
     lookahead_clear(ahead)
     lookahead_add(ahead, &block.X)  # first, since a few tiles may not get to the end
-    if block.weights:
-        lookahead_add(ahead, &weights)
     lookahead_add(ahead, &block.Y)
 
 
@@ -103,9 +100,10 @@ cdef void pack_weights(
 ) noexcept nogil:
     cdef double logs = 0
     cdef Py_ssize_t count = block.X.rows
-    pack_roots(reading.level, count, block.weights, reading.scale[0], roots)
-    if block.weights:
-        count = tally_roots(reading.level, count, roots, &logs)
+    if not block.weights:
+        pack_roots(reading.level, count, NULL, reading.scale[0], roots)
+    else:
+        count = tally_roots(reading.level, count, block.weights, reading.scale[0], roots, &logs)
         tally.log_weights += 2 * logs
         if reading.scale[0] != 1:
             tally.log_weights -= 2 * count * log(reading.scale[0])

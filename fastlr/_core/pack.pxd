@@ -13,7 +13,9 @@ cdef extern from "simd/pack.h" nogil:
     void pack_roots(
         int level, Py_ssize_t n, const double* weights, double scale, double* roots
     ) noexcept
-    Py_ssize_t tally_roots(int level, Py_ssize_t n, const double* roots, double* log_sum) noexcept
+    Py_ssize_t tally_roots(
+        int level, Py_ssize_t n, const double* weights, double scale, double* roots, double* log_sum
+    ) noexcept
     void root_remainders(
         int level, Py_ssize_t n, const double* weights, double scale, dd_array roots
     ) noexcept

@@ -9,6 +9,7 @@
 #include "matrix.h"
 
 #define ROW_STEP 16
+#define TURNED_COLUMNS (LANES > 4 ? 4 : LANES) /* with 8, the overlap would waste too much */
 #define STEP_VECTORS (LANES > 4 ? 2 : 4) /* as many vectors as any panel's rows are a multiple of */
 
 /* An odd number of cache lines, so that the columns fall in different cache sets. */
@@ -19,11 +20,12 @@ INLINE double *align_to_cache_line(double *data) {
 }
 
 #define FASTLR_KERNELS "pack_kernels.h"
+#define FASTLR_WIDE
 #include "each_level.h"
-#define pack_block(level, ...) AT_LEVEL(pack_block, level)(__VA_ARGS__)
-#define pack_roots(level, ...) AT_LEVEL(pack_roots, level)(__VA_ARGS__)
-#define tally_roots(level, ...) AT_LEVEL(tally_roots, level)(__VA_ARGS__)
-#define shift_exactly(level, ...) AT_LEVEL(shift_exactly, level)(__VA_ARGS__)
-#define root_remainders(level, ...) AT_LEVEL(root_remainders, level)(__VA_ARGS__)
+#define pack_block(level, ...) AT_WIDE_LEVEL(pack_block, level)(__VA_ARGS__)
+#define pack_roots(level, ...) AT_WIDE_LEVEL(pack_roots, level)(__VA_ARGS__)
+#define tally_roots(level, ...) AT_WIDE_LEVEL(tally_roots, level)(__VA_ARGS__)
+#define shift_exactly(level, ...) AT_WIDE_LEVEL(shift_exactly, level)(__VA_ARGS__)
+#define root_remainders(level, ...) AT_WIDE_LEVEL(root_remainders, level)(__VA_ARGS__)
 
 #endif

@@ -1,5 +1,8 @@
 INLINE vec LEVEL(load_strided)(const char *from, ptrdiff_t stride, int is_float32) {
-#if LANES == 4
+#if LANES == 8
+    return v_join(load_strided_avx2(from, stride, is_float32),
+                  load_strided_avx2(from + 4 * stride, stride, is_float32));
+#elif LANES == 4
     return (vec){read_number(from, is_float32), read_number(from + stride, is_float32),
                  read_number(from + 2 * stride, is_float32),
                  read_number(from + 3 * stride, is_float32)};
@@ -14,30 +17,56 @@ INLINE vec LEVEL(load_strided)(const char *from, ptrdiff_t stride, int is_float3
 /* A row of weight zero may hold NaN, so it is masked as well as multiplied. */
 INLINE vec LEVEL(weighted)(vec x, vec root) { return v_keep(V_WHERE(root != v_set(0)), x * root); }
 
-/* Contiguous rows: transpose squares, filling a whole cache line of each column at a time. */
+/* TURNED_COLUMNS numbers of each of LANES rows, as vectors along the columns. */
+INLINE void LEVEL(read_turned)(const char *from, ptrdiff_t row_stride, int is_float32,
+                               const double *scale, const double *shift, vec *column) {
+#if LANES == 8
+    const vec factor = v_join(v_load_avx2(scale), v_load_avx2(scale));
+    const vec offset = v_join(v_load_avx2(shift), v_load_avx2(shift));
+    vec pair[4];
+    UNROLL for (int l = 0; l < 4; l++) {
+        const char *row = from + (l % 2 + l / 2 * 4) * row_stride;
+        const vec x =
+            v_join(v_read_avx2(row, is_float32), v_read_avx2(row + 2 * row_stride, is_float32));
+        pair[l] = _mm512_fmsub_pd(x, factor, offset);
+    }
+    const vec a = _mm512_unpacklo_pd(pair[0], pair[1]), b = _mm512_unpackhi_pd(pair[0], pair[1]);
+    const vec c = _mm512_unpacklo_pd(pair[2], pair[3]), d = _mm512_unpackhi_pd(pair[2], pair[3]);
+    column[0] = v_even_pairs(a, c);
+    column[1] = v_even_pairs(b, d);
+    column[2] = v_odd_pairs(a, c);
+    column[3] = v_odd_pairs(b, d);
+#else
+    const vec factor = v_load(scale), offset = -v_load(shift);
+    UNROLL for (int l = 0; l < LANES; l++)
+        column[l] = v_fma(v_read(from + l * row_stride, is_float32), factor, offset);
+    v_transpose(column);
+#endif
+}
+
+/* Contiguous rows: transpose them, filling a whole cache line of each column at a time. */
 INLINE void LEVEL(pack_by_rows)(const Matrix *block, ptrdiff_t rows, int is_float32, int has_roots,
                                 const double *scale, const double *shift, const double *roots,
                                 double *panel, ptrdiff_t stride) {
-    const ptrdiff_t size = is_float32 ? 4 : 8, last = block->columns - LANES;
+    const ptrdiff_t size = is_float32 ? 4 : 8, last = block->columns - TURNED_COLUMNS;
     const ptrdiff_t row_stride = block->row_stride;
     const char *data = block->data;
-    for (ptrdiff_t i = 0; i < rows; i += 8)
-        for (ptrdiff_t next = 0; next < last + LANES; next += LANES) {
-            const ptrdiff_t j = next < last ? next : last; /* the last square overlaps */
-            const vec factor = v_load(scale + j), offset = -v_load(shift + j);
+    for (ptrdiff_t i = 0; i < rows; i += 8) {
+        vec root[8 / LANES];
+        UNROLL for (int part = 0; part < 8; part += LANES)
+            root[part / LANES] = has_roots ? v_load(roots + i + part) : v_set(1);
+        for (ptrdiff_t next = 0; next < last + TURNED_COLUMNS; next += TURNED_COLUMNS) {
+            const ptrdiff_t j = next < last ? next : last; /* the last columns overlap */
             UNROLL for (int part = 0; part < 8; part += LANES) {
-                const char *from = data + (i + part) * row_stride + j * size;
-                vec square[LANES];
-                UNROLL for (int l = 0; l < LANES; l++)
-                    square[l] = v_fma(v_read(from + l * row_stride, is_float32),
-                                      factor, offset);
-                v_transpose(square);
-                const vec root = has_roots ? v_load(roots + i + part) : v_set(1);
-                UNROLL for (int l = 0; l < LANES; l++)
+                vec x[TURNED_COLUMNS];
+                LEVEL(read_turned)(data + (i + part) * row_stride + j * size, row_stride,
+                                   is_float32, scale + j, shift + j, x);
+                UNROLL for (int l = 0; l < TURNED_COLUMNS; l++)
                     v_store(panel + (j + l) * stride + i + part,
-                            has_roots ? LEVEL(weighted)(square[l], root) : square[l]);
+                            has_roots ? LEVEL(weighted)(x[l], root[part / LANES]) : x[l]);
             }
         }
+    }
 }
 
 INLINE void LEVEL(pack_by_columns)(const Matrix *block, ptrdiff_t rows, int is_float32,
@@ -63,7 +92,7 @@ INLINE void LEVEL(pack_by_columns)(const Matrix *block, ptrdiff_t rows, int is_f
 INLINE void LEVEL(pack_lines)(const Matrix *block, ptrdiff_t rows, int is_float32, int has_roots,
                               const double *scale, const double *shift, const double *roots,
                               double *panel, ptrdiff_t stride) {
-    if (block->column_stride == (is_float32 ? 4 : 8) && block->columns >= LANES)
+    if (block->column_stride == (is_float32 ? 4 : 8) && block->columns >= TURNED_COLUMNS)
         LEVEL(pack_by_rows)(block, rows, is_float32, has_roots, scale, shift, roots, panel, stride);
     else
         LEVEL(pack_by_columns)(block, rows, is_float32, has_roots, scale, shift, roots, panel,
@@ -103,14 +132,22 @@ KERNEL void LEVEL(pack_roots)(ptrdiff_t n, const double *weights, double scale, 
     for (; i % ROW_STEP; i++) roots[i] = 0;
 }
 
-/* Counts the roots that are not zero, and adds up their logarithms with one call of log: the
- * exponents are summed and the mantissas multiplied. n is at most 1000. */
-KERNEL ptrdiff_t LEVEL(tally_roots)(ptrdiff_t n, const double *roots, double *log_sum) {
+/* `pack_roots` for at most 1000 weights, which also counts the roots that are not zero and adds up
+ * their logarithms with one call of log: the exponents are summed and the mantissas multiplied.
+ * That work, and fetching the next n weights, hides behind the slow square roots. */
+KERNEL ptrdiff_t LEVEL(tally_roots)(ptrdiff_t n, const double *weights, double scale, double *roots,
+                                    double *log_sum) {
+    const ptrdiff_t whole = n - n % ROW_STEP;
+    LEVEL(pack_roots)(n - whole, weights + whole, scale, roots + whole);
     const vmask one = v_bits(v_set(1)), zero = v_bits(v_set(0));
     const int64_t fraction = ((int64_t)1 << 52) - 1;
     vmask count = zero, exponents = zero;
     vec product = v_set(1);
     for (ptrdiff_t i = 0; i < n; i += LANES) {
+        if (i < whole) {
+            PREFETCH_FAR((const char *)((uintptr_t)(weights + i) + 8 * n));
+            v_store(roots + i, v_sqrt(v_load(weights + i)) * v_set(scale));
+        }
         const vec root = v_abs(v_load(roots + i));
         const vmask present = V_WHERE(root != v_set(0));
         count -= present;

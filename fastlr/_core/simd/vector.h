@@ -55,6 +55,9 @@ INLINE vec v_max(vec a, vec b) { return _mm512_max_pd(a, b); }
 INLINE int v_any(vmask m) { return _mm512_movepi64_mask((__m512i)m); }
 INLINE vec_avx2 v_low_half(vec v) { return _mm512_castpd512_pd256(v); }
 INLINE vec_avx2 v_high_half(vec v) { return _mm512_extractf64x4_pd(v, 1); }
+INLINE vec v_join(vec_avx2 low, vec_avx2 high) {
+    return _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
+}
 INLINE double v_sum(vec v) { return v_sum_avx2(v_low_half(v) + v_high_half(v)); }
 /* The even pairs of lanes of a and then b, and the odd ones. */
 INLINE vec v_even_pairs(vec a, vec b) { return _mm512_shuffle_f64x2(a, b, 0x88); }
