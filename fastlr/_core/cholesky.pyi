@@ -1,6 +1,6 @@
 from fastlr._types import Array
 
-LAPACK_FROM: int
+def lapack_from(level: int) -> int: ...
 
 class Cholesky:
     succeeded: bool

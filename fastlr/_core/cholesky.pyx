@@ -28,11 +28,13 @@ from fastlr._core.pivoted cimport factor_exactly, solve_exactly
 
 import numpy as np
 
+
+cdef extern from "simd/cholesky.h" nogil:
+    Py_ssize_t strips_space(Py_ssize_t n) noexcept
+    bint factor_in_strips(int level, Py_ssize_t n, double* lower, double* scratch) noexcept
+
 cdef enum:
     MAX_REFINEMENTS = 6
-
-LAPACK_FROM = 48  # below it, the library's lock and call cost more than the work
-cdef Py_ssize_t lapack_from = LAPACK_FROM
 
 cdef double FLOPS_PER_STEP = 1e10
 cdef double EPSILON = 2.0**-52
@@ -40,9 +42,14 @@ cdef double MAX_PLAIN_CONDITION = 1e8
 cdef double ESTIMATE_MARGIN = 1e3  # inverse iteration can only underestimate
 
 
+cpdef Py_ssize_t lapack_from(int level) noexcept nogil:
+    """The size from which LAPACK makes up for its lock, its call and its packing."""
+    return 1100 if level == 2 else 500 if level else 96
+
+
 cdef Py_ssize_t factor_space(Py_ssize_t n) noexcept nogil:
     """The doubles that `factorise` needs."""
-    return 2 * n * n + 8 * n
+    return 8 * n + n * n + strips_space(n)  # the strips lie over the low parts
 
 
 cdef int lapack_cholesky(Py_ssize_t n, double* lower) except -1 nogil:
@@ -61,23 +68,9 @@ cdef int lapack_cholesky(Py_ssize_t n, double* lower) except -1 nogil:
 
 cdef int plain_cholesky(const Factor* factor) except -1 nogil:
     """In place, in the lower triangle."""
-    cdef Py_ssize_t i, j, n = factor.n
-    cdef double* lower = factor.lower.hi
-    cdef double* inverse = factor.work
-    cdef double* row
-    cdef double pivot
-    if n >= lapack_from:
-        return lapack_cholesky(n, lower)
-    for i in range(n):
-        row = lower + i * n
-        for j in range(i):
-            row[j] = (row[j] - plain_dot(factor.level, j, row, lower + j * n)) * inverse[j]
-        pivot = row[i] - plain_dot(factor.level, i, row, row)
-        if not pivot > 0:
-            return False
-        row[i] = sqrt(pivot)
-        inverse[i] = 1 / row[i]
-    return True
+    if factor.n >= lapack_from(factor.level):
+        return lapack_cholesky(factor.n, factor.lower.hi)
+    return factor_in_strips(factor.level, factor.n, factor.lower.hi, factor.lower.lo)
 
 
 cdef void substitute(const Factor* factor, double* x) noexcept nogil:

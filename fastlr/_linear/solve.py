@@ -8,7 +8,7 @@ import numpy as np
 from fastlr._blas import serial_blas
 from fastlr._config import settings
 from fastlr._core import penalised
-from fastlr._core.cholesky import LAPACK_FROM, Cholesky
+from fastlr._core.cholesky import Cholesky, lapack_from
 from fastlr._core.least_squares import least_squares, noise_levels
 from fastlr._core.penalty_gram import add_dense_gram, add_sparse_gram
 from fastlr._input.sparse import is_sparse
@@ -86,7 +86,7 @@ def _penalty_gram(R: Any) -> Array:
 def _with_lapack(moments: Moments, kernel: Callable[..., Any], *arguments: Any) -> Any:
     threads, level = settings()
     p = moments.table.shape[2] - 2
-    if p + 1 < LAPACK_FROM:
+    if p + 1 < lapack_from(level):
         return kernel(*arguments, level)
     with serial_blas(p < _THREADED_LAPACK_FROM or threads == 1):
         return kernel(*arguments, level)

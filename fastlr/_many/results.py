@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._config import settings
-from fastlr._core.cholesky import LAPACK_FROM
+from fastlr._core.cholesky import lapack_from
 from fastlr._input.data import TrainingData, check_training_data
 from fastlr._input.schema import list_some
 from fastlr._linear.problem import Objective
@@ -38,7 +38,8 @@ class Results:
         require_memory(16 * n_fits * (width + 2), f"The result of {n_fits:,} fits")
         self.schema, self.is_float32 = data.schema, data.float32_columns
         self.fit_intercept, self.alpha = objective.fit_intercept, objective.alpha
-        self.level, self.uses_lapack = settings().level, p >= LAPACK_FROM
+        self.level = settings().level
+        self.uses_lapack = p >= lapack_from(self.level)
         self.coefficients, self.std_errors = np.empty((n_fits, width)), np.empty((n_fits, width))
         self.sigma, self.r_squared = np.empty(n_fits), np.empty(n_fits)
         self.n_obs, self.rank = np.empty(n_fits, np.int64), np.empty(n_fits, np.int64)

@@ -79,6 +79,11 @@ KERNEL inline double LEVEL(plain_dot)(ptrdiff_t n, const double *x, const double
                 sum[u] = v_fma(v_load(x + i + u * LANES), v_load(y + i + u * LANES), sum[u]);
         total = v_sum((sum[0] + sum[1]) + (sum[2] + sum[3]));
     }
+    if (n - i >= LANES) {
+        vec sum = v_set(0);
+        for (; i + LANES <= n; i += LANES) sum = v_fma(v_load(x + i), v_load(y + i), sum);
+        total += v_sum(sum);
+    }
     for (; i < n; i++) total += x[i] * y[i];
     return total;
 }

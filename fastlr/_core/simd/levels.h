@@ -70,6 +70,10 @@
 
 INLINE ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t step) { return (n + step - 1) / step * step; }
 
+INLINE double *align_to_cache_line(double *data) {
+    return (double *)(((uintptr_t)data + 63) & ~(uintptr_t)63);
+}
+
 INLINE int best_level(void) {
 #if FASTLR_HAVE_AVX2
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;

@@ -14,7 +14,7 @@ typedef struct {
 } Runs;
 
 typedef struct {
-    Runs runs[3];
+    Runs runs[2];
     int n_runs, current;
     ptrdiff_t done;  /* bytes of the current run */
     ptrdiff_t total; /* bytes of all of them */
@@ -35,7 +35,7 @@ INLINE void lookahead_clear(Lookahead *ahead) {
     ahead->done = ahead->total = 0;
 }
 
-/* At most three blocks. One with no contiguous direction is left to the hardware. */
+/* At most two blocks. One with no contiguous direction is left to the hardware. */
 INLINE void lookahead_add(Lookahead *ahead, const Matrix *block) {
     const ptrdiff_t size = block->is_float32 ? 4 : 8;
     Runs runs = {block->data, block->rows, block->row_stride, block->columns * size};

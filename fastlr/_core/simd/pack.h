@@ -15,10 +15,6 @@
 /* An odd number of cache lines, so that the columns fall in different cache sets. */
 INLINE ptrdiff_t panel_stride(ptrdiff_t rows) { return round_up(rows, ROW_STEP) + 8; }
 
-INLINE double *align_to_cache_line(double *data) {
-    return (double *)(((uintptr_t)data + 63) & ~(uintptr_t)63);
-}
-
 #define FASTLR_KERNELS "pack_kernels.h"
 #define FASTLR_WIDE
 #include "each_level.h"

@@ -15,7 +15,7 @@ from fastlr._threads import even_count, parallel_fold, row_ranges
 from fastlr._types import Array
 
 # The work of a row is about q (q + 24) for q columns: its products, and its packing.
-_WORK_FOR_THREADS = 1 << 24
+_WORK_FOR_THREADS = 3 << 24  # about half a millisecond; with less, waking one costs what it saves
 _WORK_PER_TASK = 1 << 26
 _MAX_WORK_PER_TASK = 1 << 33  # a fraction of a second, for the sake of Ctrl-C
 _ROWS_PER_TASK = 2560  # or a task would spend its time on clearing and merging its sums
