@@ -167,6 +167,8 @@ def _is_clean(value: Any) -> bool:
 
 
 def _float32_columns(X: Any, n_features: int) -> Array | None:
+    if isinstance(X, np.ndarray):  # whose dtype is slow to give its name
+        return np.ones(n_features, bool) if X.dtype.char in "ef" else None
     arrow_types = getattr(getattr(X, "schema", None), "types", None)
     types = getattr(X, "dtypes", arrow_types or [getattr(X, "dtype", None)])
     names = [str(getattr(t, "name", t)).lower().partition("[")[0] for t in types]

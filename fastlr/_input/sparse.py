@@ -18,6 +18,8 @@ def is_sparse(value: Any) -> bool:
 
 def dense_rows(X: Any, rows: slice | Array) -> Array:
     """These rows of an array or of a CSR matrix, as an array."""
+    if isinstance(X, np.ndarray) and X.flags.c_contiguous and not isinstance(rows, slice):
+        return X.take(rows, axis=0)  # faster than indexing, but would copy any other layout
     block = X[rows]
     return block if isinstance(block, np.ndarray) else np.asarray(block.toarray())
 

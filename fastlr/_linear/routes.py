@@ -12,14 +12,16 @@ from fastlr._linear.banded.fit import Banded, BandFit
 from fastlr._linear.banded.matrix import BandMatrix
 from fastlr._linear.banded.path import BandedPath
 from fastlr._linear.problem import Objective, Solution
-from fastlr._linear.solve import solve
+from fastlr._linear.solve import solve, try_solve
 from fastlr._linear.sums.deferred import DeferredMoments, defer_moments, moments_are_kept
-from fastlr._linear.sums.gather import gather
+from fastlr._linear.sums.gather import gather, gather_exactly
 from fastlr._linear.sums.moments import Moments
 from fastlr._linear.wide.fit import solve_wide
 from fastlr._linear.wide.path import WidePath
 
 _FEW_COLUMNS = 100  # whose moments are quick, whatever the rows are like
+# Where the dual overtakes them: for one alpha if a float64 factor serves, and for a search.
+_DUAL_RIDGE_FROM, _DUAL_PATH_FROM = 200, 32
 # Below this share of X, a penalty leaves rounding noise in X to be fitted, which only the other
 # routes set to zero.
 _SLIGHT_PENALTY = 1e-8
@@ -32,21 +34,35 @@ def fit_rows(
 
     The values of `data` have not been scanned: every route must notice bad ones.
     """
-    if data.X.shape[1] >= _FEW_COLUMNS and (solution := _special_solution(data, objective)):
-        return defer_moments(data), solution
+    if data.X.shape[1] >= _FEW_COLUMNS:
+        if fit := _small_wide_ridge(data, objective):
+            return fit
+        if solution := _special_solution(data, objective):
+            return defer_moments(data), solution
     moments, solution = gather(data, objective)
     return moments, solution or solve(moments, objective)
 
 
 def special_path(data: TrainingData, objective: Objective) -> Path | None:
     """The fits for every alpha if the problem is wide or banded, else None."""
-    if data.X.shape[1] < _FEW_COLUMNS:
-        return None
-    if (banded := _as_banded(data, objective)) is not None:
+    p = data.X.shape[1]
+    if p >= _FEW_COLUMNS and (banded := _as_banded(data, objective)) is not None:
         return BandedPath(banded)
-    if _spare_columns(data) > 0 and _is_identity(objective.R):
+    if p >= _DUAL_PATH_FROM and _has_dual(data, objective):
         return WidePath(data, objective)
     return None
+
+
+def _small_wide_ridge(data: TrainingData, objective: Objective) -> tuple[Moments, Solution] | None:
+    is_small = isinstance(data.X, np.ndarray) and data.X.shape[1] < _DUAL_RIDGE_FROM
+    if not (
+        is_small and objective.alpha > 0 and objective.prior is None and _has_dual(data, objective)
+    ):
+        return None
+    moments = gather_exactly(data)
+    solution = try_solve(moments, objective)
+    # A finite condition number would say that the sums relied on the penalty.
+    return solution and (moments, solution._replace(condition=np.inf))
 
 
 def _special_solution(data: TrainingData, objective: Objective) -> Solution | None:
@@ -59,9 +75,11 @@ def _special_solution(data: TrainingData, objective: Objective) -> Solution | No
         alpha = banded.in_units(objective.alpha)
         if not (moments_are_kept(data) and banded.is_below(alpha, _SLIGHT_PENALTY)):
             return BandFit(banded, alpha).solution()
-    if _spare_columns(data) > 0 and _is_identity(objective.R):
-        return solve_wide(data, objective)
-    return None
+    return solve_wide(data, objective) if _has_dual(data, objective) else None
+
+
+def _has_dual(data: TrainingData, objective: Objective) -> bool:
+    return _spare_columns(data) > 0 and _is_identity(objective.R)
 
 
 def _spare_columns(data: TrainingData) -> int:

@@ -11,7 +11,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastlr.RankWarning")
 
 @pytest.mark.parametrize("alpha", [0, 1e-9, 3.0, 1e9])
 @pytest.mark.parametrize("name", DESIGNS)
-def test_against_exact_arithmetic(name, alpha):
+@pytest.mark.parametrize("dual_from", [P, P + 1])
+def test_against_exact_arithmetic(name, alpha, dual_from, monkeypatch):
+    monkeypatch.setattr("fastlr._linear.routes._DUAL_RIDGE_FROM", dual_from)
     rng = np.random.default_rng(len(name))
     X, y = DESIGNS[name](rng, rng.standard_normal((M, P))), rng.standard_normal(M) + 3
     for weights, fit_intercept in [

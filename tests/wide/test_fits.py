@@ -159,3 +159,12 @@ def test_agrees_with_the_moments(monkeypatch):
 def test_ctrl_c():
     X = long_rows(2000, 2_000_000)
     assert_interruptible(lambda: fastlr.Ridge().fit(X, X[:, 0]))
+
+
+@pytest.mark.filterwarnings("ignore::fastlr.RankWarning")
+@pytest.mark.parametrize("dual_from", [0, 1000])
+def test_either_route_lets_the_penalty_change(dual_from, monkeypatch):
+    monkeypatch.setattr(routes, "_DUAL_RIDGE_FROM", dual_from)
+    X, y = table(40, 120)
+    model = fastlr.Ridge(50.0).fit(X[:30], y[:30])
+    assert_plain(model.set_params(alpha=0).partial_fit(X[30:], y[30:]), X, y)

@@ -8,11 +8,14 @@ from tests.wide.problems import DESIGNS, M, P
 
 
 @pytest.mark.parametrize("name", DESIGNS)
-def test_matches_refits(name):
+@pytest.mark.parametrize("p", [32, P])
+def test_matches_refits(name, p):
     rng = np.random.default_rng(0)
     X, Y = DESIGNS[name](rng, rng.standard_normal((M, P))), rng.standard_normal((M, 2)) * [1, 40]
+    X = X[:, :p]
     alphas = [1e19, 1e22] if name == "all units differ" else [0.3, 300]
-    rtol = 1e-5 if name in ("offsets", "a timestamp") else 1e-8  # predictions round that much
+    # Predictions round that much, and fewer columns have larger coefficients.
+    rtol = 1e-5 * P / p if name in ("offsets", "a timestamp") else 1e-8
     assert_path_matches_refits(fastlr.Tikhonov(), X, Y, rng.uniform(1, 50, M), alphas, rtol)
 
 
@@ -43,7 +46,7 @@ def test_the_search_agrees_with_that_on_the_moments(params, monkeypatch):
     X = rng.standard_normal((30, 110)) * np.geomspace(3, 0.003, 110)
     y = X[:, :3].sum(axis=1) + 2 * rng.standard_normal(30)
     dual = fastlr.RidgeCV(**params).fit(X, y)
-    monkeypatch.setattr("fastlr._linear.routes._FEW_COLUMNS", 1000)
+    monkeypatch.setattr("fastlr._linear.routes._DUAL_PATH_FROM", 1000)
     primal = fastlr.RidgeCV(**params).fit(X, y)
     assert dual.alpha_ == pytest.approx(primal.alpha_, rel=1e-3)
     np.testing.assert_allclose(dual.coef_, primal.coef_, atol=1e-3)
