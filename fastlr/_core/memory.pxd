@@ -4,6 +4,9 @@ cdef extern from "Python.h" nogil:
     void* PyMem_RawRealloc(void* data, size_t size) noexcept
     void release "PyMem_RawFree"(void* data) noexcept
 
+cdef extern from "simd/pages.h" nogil:
+    void ask_for_huge_pages(void* data, size_t size) noexcept
+
 
 cdef inline double* allocate(Py_ssize_t count) except NULL nogil:
     """Room for `count` doubles, to be given back with `release`."""
@@ -11,6 +14,7 @@ cdef inline double* allocate(Py_ssize_t count) except NULL nogil:
     if data == NULL:
         with gil:
             raise MemoryError(f"Could not allocate {8 * count:,} bytes of work space.")
+    ask_for_huge_pages(data, count * sizeof(double))
     return data
 
 
