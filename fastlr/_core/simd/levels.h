@@ -43,12 +43,14 @@
 #ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline, unused))
 #define KERNEL static __attribute__((unused))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define PREFETCH(address) __builtin_prefetch(address)
 /* Into the second-level cache, which can wait for many more lines at once than the first. */
 #define PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
 #else
 #define INLINE static inline
 #define KERNEL static
+#define RARELY(condition) (condition)
 #define PREFETCH(address) ((void)(address))
 #define PREFETCH_FAR PREFETCH
 #endif

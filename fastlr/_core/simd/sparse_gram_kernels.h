@@ -50,7 +50,7 @@ INLINE void LEVEL(mark_underflow)(dd *square) {
 }
 
 INLINE void LEVEL(count)(uint8_t *cell, const Triangle *out) {
-    if (++*cell == 0) out->carries[cell - out->counts]++;
+    if (RARELY(++*cell == 0)) out->carries[cell - out->counts]++;
 }
 
 /* Count the pairs whose later member is among the `height` (at most 4) from ones[first] on. */
