@@ -1,22 +1,33 @@
 """Where one method hands over to another, the time per fit should not jump."""
 
 import itertools
+import time
 import timeit
 
 import numpy as np
 import pytest
 
 import fastlr
+from bench.harness import SETTLE_SECONDS
 from bench.least_squares_peers import normal_equations
 
 COLUMNS = [*range(1, 33), *range(36, 132, 4), *range(140, 301, 20), 380, 420]
 
 
-def seconds(call, X, y):
+def shortest(call, X, y):
     once = timeit.timeit(lambda: call(X, y), number=1)
-    return min(
-        timeit.repeat(lambda: call(X, y), number=1, repeat=max(3, min(200, int(0.05 / once))))
-    )
+    return min([once, *timeit.repeat(lambda: call(X, y), number=1, repeat=int(0.02 / once))])
+
+
+def sweep_side_by_side(calls, designs, y, turns):
+    """A turn is a whole sweep, since NumPy's threads go on spinning after a call."""
+    best = [dict.fromkeys(designs, np.inf) for _ in calls]
+    for _ in range(turns):
+        for call, seconds in zip(calls, best, strict=True):
+            time.sleep(SETTLE_SECONDS)
+            for p, X in designs.items():
+                seconds[p] = min(seconds[p], shortest(call, X, y))
+    return best
 
 
 @pytest.mark.parametrize("m", [100, 1000, 10_000, 100_000, 1_000_000])
@@ -24,9 +35,9 @@ def test_sweep(m, compare, size):
     rng = np.random.default_rng(0)
     numbers, y = rng.standard_normal(size(m) * COLUMNS[-1]), rng.standard_normal(size(m))
     designs = {p: numbers[: len(y) * p].reshape(-1, p) for p in COLUMNS if 2 * p <= len(y)}
-    # All of ours first, since NumPy's threads go on spinning after a call.
-    ours = {p: seconds(fastlr.LinearRegression().fit, X, y) for p, X in designs.items()}
-    ratios = {p: seconds(normal_equations, X, y) / ours[p] for p, X in designs.items()}
+    calls = fastlr.LinearRegression().fit, normal_equations
+    ours, theirs = sweep_side_by_side(calls, designs, y, turns=size(3, smoke=1))
+    ratios = {p: theirs[p] / ours[p] for p in designs}
     counts = list(ours)
     jumps = {b: ours[b] / ours[a] / (b / a) ** 2 for a, b in itertools.pairwise(counts)}
     result = compare(f"sweep of 1 to {counts[-1]} columns, {m:,} rows", {})
