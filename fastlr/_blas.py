@@ -1,16 +1,17 @@
 """Living with BLAS and LAPACK, which have threads of their own and do not see Ctrl-C."""
 
 import contextlib
-import functools
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from fastlr._blas_controls import Control, blas_controls
 from fastlr._core.guard import Guard
 
 Result = TypeVar("Result")
+_Counts = list[tuple[Control, int]]
 
 _SLOW_FROM = 200  # columns, from which LAPACK could keep Ctrl-C waiting
 _NO_LIMIT = contextlib.nullcontext()
@@ -24,6 +25,14 @@ def serial_blas(needed: bool = True) -> contextlib.AbstractContextManager[None]:
     return Guard(_serial_blas) if needed else _NO_LIMIT
 
 
+def follow_blas_limit() -> None:
+    """For our own threads: share the limit, where a BLAS keeps a count for each thread."""
+    if _serial_blas.users:
+        for control in blas_controls():
+            if control.per_thread:
+                control.set(1)
+
+
 def patiently(size: int, call: Callable[[], Result]) -> Result:
     """Wait for LAPACK on another thread, so that Ctrl-C need not; it then finishes unheeded.
 
@@ -35,6 +44,7 @@ def patiently(size: int, call: Callable[[], Result]) -> Result:
 
     def run() -> None:
         try:
+            follow_blas_limit()
             outcome.set_result(call())
         except BaseException as error:
             outcome.set_exception(error)
@@ -43,45 +53,42 @@ def patiently(size: int, call: Callable[[], Result]) -> Result:
     return outcome.result()
 
 
-@functools.cache
-def _blas_libraries() -> list[Any]:
-    import scipy.linalg  # noqa: F401  (loads the library that is to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
 class _SerialBlas:
-    """Holds BLAS to one thread. The limit is process-wide, so its users are counted."""
+    """Holds BLAS to one thread. A count for the whole process is restored by its last user."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.users: set[Guard] = set()
-        self.saved: list[tuple[Any, int]] = []
+        self.users: dict[Guard, _Counts] = {}  # each with the counts of its own thread
+        self.shared: _Counts = []
 
     def acquire(self, user: Guard) -> None:
         with self.lock:
-            self.users.add(user)
-            if not self.saved:
-                self.saved = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
-                for blas, _ in self.saved:
-                    blas.set_num_threads(1)
+            self.users[user] = _read_counts(per_thread=True)
+            self.shared = self.shared or _read_counts(per_thread=False)
+            for control in blas_controls():
+                control.set(1)
 
     def release(self, user: Guard) -> None:
         with self.lock:
-            self.users.discard(user)
+            _restore(self.users.get(user, []))
+            self.users.pop(user, None)
             if not self.users:
-                self.restore()
+                _restore(self.shared)
+                self.shared = []
 
-    def restore(self) -> None:
-        for blas, threads in self.saved:
-            blas.set_num_threads(threads)
-        self.saved = []
+
+def _read_counts(per_thread: bool) -> _Counts:
+    return [(each, each.get()) for each in blas_controls() if each.per_thread == per_thread]
+
+
+def _restore(counts: _Counts) -> None:
+    for control, count in counts:
+        control.set(count)
 
 
 def _reset_after_fork() -> None:
     global _serial_blas
-    _serial_blas.restore()
+    _restore(_serial_blas.shared)
     _serial_blas = _SerialBlas()
 
 

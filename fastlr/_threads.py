@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from fastlr._blas import follow_blas_limit
 from fastlr._config import config, settings
 
 Item = TypeVar("Item")
@@ -105,6 +106,7 @@ class _Job:
         with self.changed:
             self.helping += 1
         try:
+            follow_blas_limit()
             self.work()
         except BaseException as error:
             self.fail(error)

@@ -26,7 +26,7 @@ from fastlr import (
 )
 from fastlr._linear import closed_form
 from tests.streams.chunks import assert_same_fit, each_model, rows
-from tests.support.blas import blas_threads, require_idle_blas
+from tests.support.blas import blas_threads, require_shared_blas_count
 from tests.support.spoil import changed
 
 X, Y, W = rows()
@@ -294,7 +294,7 @@ def test_predict_fails_early_where_it_can():
 
 
 def test_tasks_hold_blas_to_one_thread_and_then_release_it(monkeypatch):
-    require_idle_blas()
+    require_shared_blas_count()
     during, gather_chunk = [], closed_form.gather_chunk
 
     def watched(*args, **kwargs):

@@ -1,27 +1,17 @@
-import time
+"""The thread counts of the BLAS libraries, as a user of threadpoolctl sees them."""
 
 import pytest
 from threadpoolctl import threadpool_info
 
-from fastlr import _blas
+from fastlr._blas_controls import blas_controls
 
 
 def blas_threads():
-    """The thread counts of the BLAS libraries that fastlr limits."""
-    limited = {library.filepath for library in _blas._blas_libraries()}
+    """Of the libraries that fastlr limits."""
+    limited = {control.path for control in blas_controls()}
     return {blas["num_threads"] for blas in threadpool_info() if blas["filepath"] in limited}
 
 
-def require_idle_blas(timeout=60.0):
-    """Wait for any thread of an earlier test to lift the limit; skip if there can be none."""
-    if not blas_threads():
-        pytest.skip("this BLAS has no thread control")
-    deadline = time.monotonic() + timeout
-    while True:
-        with _blas._serial_blas.lock:  # the last user restores the counts while holding it
-            users = len(_blas._serial_blas.users)
-        if not users:
-            return
-        if time.monotonic() > deadline:
-            pytest.fail(f"{users} earlier user(s) still hold the BLAS limit after {timeout:g} s")
-        time.sleep(0.01)
+def require_shared_blas_count():
+    if not blas_controls() or any(control.per_thread for control in blas_controls()):
+        pytest.skip("this BLAS has no thread count for the whole process")
