@@ -3,9 +3,11 @@ INLINE void LEVEL(scatter_add)(vdd term, const int32_t *at, dd *sums) {
     dd *cell[LANES];
     UNROLL for (int l = 0; l < LANES; l++) cell[l] = sums + at[l];
 #if LANES == 4
-    vec even = _mm256_loadu2_m128d(&cell[2]->hi, &cell[0]->hi);
-    vec odd = _mm256_loadu2_m128d(&cell[3]->hi, &cell[1]->hi);
-    const vdd old = {_mm256_unpacklo_pd(even, odd), _mm256_unpackhi_pd(even, odd)};
+    __m128d old_sum[4];
+    UNROLL for (int l = 0; l < 4; l++) old_sum[l] = _mm_loadu_pd(&cell[l]->hi);
+    vec even = _mm256_insertf128_pd(_mm256_castpd128_pd256(old_sum[0]), old_sum[2], 1);
+    vec odd = _mm256_insertf128_pd(_mm256_castpd128_pd256(old_sum[1]), old_sum[3], 1);
+    const vdd old = {(vec)_mm256_unpacklo_pd(even, odd), (vec)_mm256_unpackhi_pd(even, odd)};
     const vdd sum = vdd_add(old, term);
     even = _mm256_unpacklo_pd(sum.hi, sum.lo);
     odd = _mm256_unpackhi_pd(sum.hi, sum.lo);
