@@ -209,6 +209,31 @@ def test_a_penalty_labelled_in_another_order(estimator, name):
     )
 
 
+def test_labels_whose_order_changes_nothing():
+    backwards, p = NAMES[::-1], len(NAMES)
+    R, prior = pd.DataFrame(np.eye(p) - 1 / p, columns=backwards), pd.Series(2.0, backwards)
+    assert_array_equal(
+        fastlr.Tikhonov(R=R, prior=prior).fit(FRAME, Y).coef_,
+        fastlr.Tikhonov(R=R.to_numpy(), prior=prior.to_numpy()).fit(FRAME, Y).coef_,
+    )
+
+
+def test_a_prior_with_the_intercept_last():
+    prior = pd.Series(np.arange(len(NAMES) + 1.0), [*NAMES, "const"])
+    with pytest.raises(ValueError, match="order of X, after the intercept"):
+        fastlr.Tikhonov(prior=prior, penalize_intercept=True).fit(FRAME, Y)
+    ordered = prior[["const", *NAMES]]
+    model = fastlr.Tikhonov(1e18, prior=ordered, penalize_intercept=True).fit(FRAME, Y)
+    assert_allclose(np.r_[model.intercept_, model.coef_], ordered, rtol=0, atol=1e-9)
+
+
+def test_a_labelled_prior_of_the_wrong_length():
+    with pytest.raises(ValueError, match="prior must have 3 entries"):
+        fastlr.Tikhonov(prior=pd.Series([1.0, 2.0], ["a", "b"])).fit(
+            pd.DataFrame(X[:, :3], columns=["a", "b", "a"]), Y
+        )
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [

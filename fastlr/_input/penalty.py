@@ -41,26 +41,43 @@ def check_penalty_terms(
     elif fit_intercept:
         why += ", and none for the intercept, since penalize_intercept=False"
     if R is not None:
-        R = as_csr("R", R) if is_sparse(R) else _read_dense("R", R, schema)
+        R = as_csr("R", R) if is_sparse(R) else _read_dense("R", R, schema, width)
         if R.ndim != 2 or R.shape[1] != width:
             raise ValueError(f"R must be 2-D with {width} columns ({why}), got shape {R.shape}.")
         check_finite("R", R)
     if prior is not None:
-        prior = _read_dense("prior", prior, schema)
+        prior = _read_dense("prior", prior, schema, width)
         if prior.shape not in ((width,), (n_targets, width)):
             raise ValueError(f"prior must have {width} entries ({why}), got shape {prior.shape}.")
         check_finite("prior", prior)
     return PenaltyTerms(R, prior, penalize_intercept)
 
 
-def _read_dense(name: str, value: Any, schema: Schema) -> Array:
-    """Entries go by position, so labels that put the columns of X elsewhere are refused."""
-    values, labels, index = read_table(name, value)
-    given = list(labels or (() if index is None else index))[-schema.n_features :]
-    if (names := schema.names) and given != names and set(given) == set(names):
-        j = next(j for j, label in enumerate(given) if label != names[j])
-        raise ValueError(
-            f"The labels of {name} are in another order than the columns of X: it has "
-            f"{given[j]!r} where X has {names[j]!r}. Select them in the order of X."
+def _read_dense(name: str, value: Any, schema: Schema, width: int) -> Array:
+    """Entries go by position, so labels are refused if following them would change the penalty."""
+    table, labels, index = read_table(name, value)
+    values, names = np.asarray(table, np.float64, order="C"), schema.names
+    given = list(index if values.ndim == 1 and index is not None else labels or ())
+    if not names or len(given) != width or given[-len(names) :] == names:
+        return values
+    places = {label: j for j, label in enumerate(given)}
+    order = [places.pop(label) for label in names if label in places]
+    if len(order) == len(names) and not _ignores_order(name, values, [*places.values(), *order]):
+        label, expected = next(
+            pair for pair in zip(given[-len(names) :], names, strict=True) if pair[0] != pair[1]
         )
-    return np.asarray(values, np.float64, order="C")
+        raise ValueError(
+            f"The labels of {name} are in another order than the columns of X: it has {label!r} "
+            f"where X has {expected!r}. Select them in the order of X"
+            f"{', after the intercept' * (width > len(names))}."
+        )
+    return values
+
+
+def _ignores_order(name: str, values: Array, order: list[int]) -> bool:
+    """Whether R, or the prior, gives the same penalty with its columns in this order."""
+    moved = values[..., order]
+    if name == "prior" or moved.shape != values.shape:
+        return np.array_equal(values, moved)
+    with np.errstate(all="ignore"):
+        return np.allclose(values.T @ values, moved.T @ moved, rtol=1e-13, atol=0)

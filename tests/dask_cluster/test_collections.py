@@ -315,6 +315,6 @@ def test_dask_is_not_loaded_until_it_is_used():
 
 
 def test_a_prior_labelled_in_another_order():
-    frame, prior = dd.from_pandas(FRAME, 3), pd.Series(1.0, FEATURES[::-1])
+    frame, prior = dd.from_pandas(FRAME, 3), pd.Series(range(len(FEATURES)), FEATURES[::-1])
     with pytest.raises(ValueError, match="labels of prior are in another order"):
         Tikhonov(prior=prior).fit(frame[FEATURES], frame["y"])
