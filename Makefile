@@ -8,7 +8,7 @@ export MPLBACKEND := Agg
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint bench build wheel core-from-wheel check-installs clean
-.PHONY: test-sanitize test-clang test-plain-c test-neon test-wine test-oldest
+.PHONY: test-sanitize test-clang test-plain-c test-neon test-wine test-oldest test-sklearn
 .PRECIOUS: $(VENV)/%.installed
 
 demo: $(VENV)/demo.installed build
@@ -16,6 +16,10 @@ demo: $(VENV)/demo.installed build
 
 test: $(VENV)/test.installed $(CORE)
 	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+# scikit-learn's own tests, on fastlr.linear_model: make test-sklearn ARGS="test_ridge -k sparse"
+test-sklearn: $(VENV)/test.installed $(CORE)
+	$(BIN)/python tools/sklearn_tests.py $(ARGS)
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .

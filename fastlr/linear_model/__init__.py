@@ -1,0 +1,19 @@
+"""scikit-learn's linear models, fitted by fastlr. Importing this needs scikit-learn.
+
+Each class extends scikit-learn's of the same name, from which it takes its parameters, their checks
+and its tags. Fitting and prediction are fastlr's.
+"""
+
+from fastlr._runtime.optional import require as _require
+
+_require("sklearn", "fastlr.linear_model", package="scikit-learn")
+
+from fastlr.linear_model._least_squares import LinearRegression  # noqa: E402
+
+__all__ = [
+    "LinearRegression",
+]
+
+# Pickles and tracebacks then name only this module, and the private ones are free to move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
