@@ -1,6 +1,6 @@
-"""`pytest bench` prints one table of times, errors and ratios. A missed target fails nothing."""
+"""`pytest bench` prints times, errors and ratios as it goes. A missed target fails nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
@@ -23,7 +23,9 @@ def size(request: pytest.FixtureRequest) -> Callable[..., int]:
 
 
 @pytest.fixture
-def compare(request: pytest.FixtureRequest, benchmark: Any) -> Callable[..., Comparison]:
+def compare(
+    request: pytest.FixtureRequest, benchmark: Any, capsys: pytest.CaptureFixture
+) -> Iterator[Callable[..., Comparison]]:
     """`compare(work, {"fastlr": call, peer: call, ...}, error=f)`, where f judges a result.
 
     pytest-benchmark records our own call in a test's first comparison, for --benchmark-save and
@@ -46,12 +48,17 @@ def compare(request: pytest.FixtureRequest, benchmark: Any) -> Callable[..., Com
         _comparisons.append(comparison)
         return comparison
 
-    return run
+    yield run
+    with capsys.disabled():
+        for comparison in _comparisons[first:]:
+            print("\n", *comparison.render(), sep="\n", flush=True)
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     smoke = config.getoption("--smoke")
-    terminalreporter.section("smoke run: the figures mean nothing" if smoke else "side by side")
+    terminalreporter.section("smoke run: the figures mean nothing" if smoke else "missed targets")
     terminalreporter.line(str(fastlr.build_info()))
     for comparison in _comparisons:
-        terminalreporter.line("\n" + "\n".join(comparison.render()))
+        for line in comparison.lines:
+            if line.startswith("MISSED"):
+                terminalreporter.line(f"{comparison.work}: {line}")
