@@ -43,7 +43,7 @@ core-from-wheel: | $(BIN)/python
 	$(BIN)/python tools/unpack_core.py
 
 check-installs: $(VENV)/package.installed
-	PYTHON=$(abspath $(BIN))/python tools/check_install.sh wheel sdist git
+	EXTRAS=yes PYTHON=$(abspath $(BIN))/python tools/check_install.sh wheel sdist git
 
 test-sanitize test-clang test-plain-c: test-%: $(VENV)/test.installed
 	PYTHON=$(abspath $(BIN))/python tools/test_build.sh $* $(ARGS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: check_install.sh wheel|sdist|git ...
+# Usage: [EXTRAS=yes] check_install.sh wheel|sdist|git ...
 # Installs fastlr by each route into a clean environment outside the checkout, and fits there.
 # The wheel is built from the sdist, repaired with auditwheel and left in wheelhouse/.
 source "$(dirname "$0")/common.sh"
@@ -23,5 +23,12 @@ for route in "$@"; do
     "$python" -m venv "$route"
     "$route/bin/python" -m pip install -q --no-compile "$package"
     "$route/bin/python" -I "$root/tools/smoke_test.py"
+    "$route/bin/python" -I "$root/tools/smoke_extras.py" without
     echo "$route: installs and fits"
+    [ -n "${EXTRAS:-}" ] || continue
+    # fastlr is already there, so pip reads the extras from its metadata and adds only those.
+    "$route/bin/python" -m pip install -q --no-compile \
+        "fastlr-regression[plot,formula,progress,dask,sklearn]"
+    MPLBACKEND=Agg "$route/bin/python" -I "$root/tools/smoke_extras.py" with
+    echo "$route: works with every extra"
 done
