@@ -16,7 +16,7 @@ jobs:
       matrix:
         include:
           - { python: "3.10", target: test-oldest }
-          - { python: "3.14", target: lint test }
+          - { python: "3.15", target: lint test }
           - { python: "3.13", target: test-clang }
           - { python: "3.13", target: test-sanitize }
     steps:
@@ -37,7 +37,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install "cibuildwheel>=3.2"
+      - run: python -m pip install "cibuildwheel>=4.4"
       - run: python -m cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v7
         with:
