@@ -18,6 +18,7 @@ from fastlr._input.values import check_weights
 from fastlr._runtime.blas import with_serial_blas
 from fastlr._runtime.parameters import InvalidKindError, check_flag, check_integer, check_number
 from fastlr._solve.gram import chunk_moments
+from fastlr._tuning.net_path import Alphas, default_alphas
 from fastlr._tuning.net_search import NetSearch, search_parts, search_rows
 from fastlr._types import Array
 
@@ -66,14 +67,16 @@ class _ChosenAlpha(NetModel):
         }
         return self._store(fitted, self._results_of(fitted) | choice)
 
-    def _search(self, X: Any, y: Any, weights: Any, alphas: Any) -> tuple[Schema, NetSearch]:
+    def _search(self, X: Any, y: Any, weights: Any, alphas: Alphas) -> tuple[Schema, NetSearch]:
         data = check_training_data(X, y, weights, self, scan=False)
         if data.weights is not None:
             check_weights(data.weights)
         objective = self._net_objective(1.0, data.schema)
-        return data.schema, search_rows(data, objective, check_folds(self.cv, data), alphas)
+        return data.schema, search_rows(data, [objective], check_folds(self.cv, data), alphas)[0]
 
-    def _search_dask(self, X: Any, y: Any, weights: Any, alphas: Any) -> tuple[Schema, NetSearch]:
+    def _search_dask(
+        self, X: Any, y: Any, weights: Any, alphas: Alphas
+    ) -> tuple[Schema, NetSearch]:
         if not isinstance(self.cv, numbers.Number):
             raise ValueError(
                 "On a Dask collection, cv must be a number of folds: a splitter needs the rows in "
@@ -88,7 +91,7 @@ class _ChosenAlpha(NetModel):
         )
         return schema, search_parts(folds, self._net_objective(1.0, schema), alphas)
 
-    def _candidates(self) -> Array | None:
+    def _candidates(self) -> Alphas:
         if isinstance(self.alphas, numbers.Integral):
             raise InvalidKindError(
                 f"alphas must list the values to try, got the count {self.alphas!r}. Leave it out "
@@ -101,7 +104,7 @@ class _ChosenAlpha(NetModel):
                 "With l1_ratio=0 no alpha sets a slope to zero, so there is no default range. "
                 "Give alphas, or use RidgeCV."
             )
-        return None
+        return default_alphas
 
 
 class LassoCV(_ChosenAlpha):

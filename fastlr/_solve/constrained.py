@@ -25,10 +25,16 @@ _MAX_INVERSE_NORM = 6e5  # as for merges in gram.py: float64 sums then keep 1e-9
 _NET_ALLOWANCE = 100  # the elastic net promises 1e-9, where `Verdict` holds out for 1e-11
 
 
-def fit_constrained(data: TrainingData, objective: Objective) -> Fit:
-    """The values of `data` have not been scanned."""
+def fit_constrained(data: TrainingData, objective: Objective, keep_rows: bool = True) -> Fit:
+    """The values of `data` have not been scanned.
+
+    An elastic net on many columns copies its rows for later merges, unless `keep_rows` is false.
+    """
     if suits_working_set(data):
-        return _fit_many_columns(data, objective)
+        if objective.net is None:
+            return _bounded_many_columns(data, objective)
+        solution = WorkingSet(Columns(data), objective).solve()
+        return Fit(objective, defer_moments(data) if keep_rows else None, routed=solution)
     sums = first_sums(data, least_squares(objective.fit_intercept), as_chunk=False)
     if sums.exact:
         return Fit(objective, sums.moments)
@@ -84,10 +90,7 @@ def sums_suffice(sums: Summation, gram: Factored, solution: Solution, objective:
     return Verdict(sums, solution, norm, condition, objective.fit_intercept).coefficients_hold
 
 
-def _fit_many_columns(data: TrainingData, objective: Objective) -> Fit:
-    if objective.net is not None:
-        solution = WorkingSet(Columns(data), objective).solve()
-        return Fit(objective, defer_moments(data), routed=solution)
+def _bounded_many_columns(data: TrainingData, objective: Objective) -> Fit:
     fit = fit_rows(data, replace(objective, bounds=None))
     if is_within(fit.solution.coef, objective):
         return fit if fit.kept is None else replace(fit, objective=objective)
@@ -135,7 +138,7 @@ def _bounded_ridge(data: TrainingData, objective: Objective, unbounded: Solution
         l2 = np.full(p, alpha / columns.weight_sum)
         terms = Terms(np.zeros(p), l2, priors[target], lower, upper)
         start = unbounded.coef[target].clip(lower, upper)
-        coef[target], intercept[target] = solver.solve(y, terms, start)
+        coef[target], intercept[target], _ = solver.solve(y, terms, start)
         free, trace = np.flatnonzero(is_free(coef[target], objective)), objective.fit_intercept
         if len(free):
             part = fit_rows(

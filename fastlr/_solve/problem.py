@@ -78,3 +78,4 @@ class Solution(NamedTuple):
     effective_dof: Any = None
     # What `rows_for_inference` keeps, if anything.
     rows: Any = None
+    rounds: Any = None  # (k,): how many an active set took, if one was used

@@ -16,15 +16,15 @@ from fastlr._moments.summation import Summation, exact_moments
 from fastlr._runtime.config import SIMD_LEVELS, config, settings
 from fastlr._runtime.threads import parallel_map
 from fastlr._solve.active_set.program import Program
-from fastlr._solve.constrained import suits_working_set, sums_suffice, trusted_gram
+from fastlr._solve.constrained import suits_working_set, trusted_gram
 from fastlr._solve.fit import Fit
 from fastlr._solve.gram import first_sums
 from fastlr._solve.many_columns.columns import Columns
 from fastlr._solve.many_columns.working_set import WorkingSet
 from fastlr._solve.problem import Objective, Solution, least_squares
+from fastlr._tuning.net_path import Alphas, follow, listed, rows_of, sums_suffice_along
 from fastlr._types import Array
 
-_N_ALPHAS, _DECADES = 100, 3
 _MAX_CANCELLATION = 1e6  # in a sum of squared errors from float64 moments, which then keeps 1e-9
 # Another thread does not see Ctrl-C, so it gets only paths of so few columns that they end soon.
 _THREADED_UP_TO = 400
@@ -40,62 +40,71 @@ class NetSearch(NamedTuple):
 
 
 def search_rows(
-    data: TrainingData, objective: Objective, folds: Folds, alphas: Array | None
-) -> NetSearch:
-    """The objective's own alpha is not used. The values of `data` have not been scanned."""
+    data: TrainingData, objectives: Sequence[Objective], folds: Folds, alphas: Alphas
+) -> list[NetSearch]:
+    """One search for each objective, from the same sums. They may differ only in `l1_ratio`.
+
+    Their own alpha is not used. The values of `data` have not been scanned.
+    """
     if suits_working_set(data):
-        return _by_working_sets(data, objective, folds, alphas)
+        columns = Columns(data)
+        return [_by_working_sets(columns, each, folds, alphas) for each in objectives]
     try:
-        return _by_moments(data, objective, folds, alphas)
+        return _by_moments(data, objectives, folds, alphas)
     except ValueError:
         data.check_values()  # which names a bad row by its place in X, not in its fold
         raise
 
 
-def search_parts(parts: Sequence[Moments], objective: Objective, alphas: Array | None) -> NetSearch:
+def search_parts(parts: Sequence[Moments], objective: Objective, alphas: Alphas) -> NetSearch:
     """Each part is held out in turn."""
     whole, training = _unions(parts)
     return _search(whole, training, parts, objective, alphas)
 
 
 def _by_moments(
-    data: TrainingData, objective: Objective, folds: Folds, alphas: Array | None
-) -> NetSearch:
+    data: TrainingData, objectives: Sequence[Objective], folds: Folds, alphas: Alphas
+) -> list[NetSearch]:
     parts = (data.select(as_slice(rows)) for rows in folds.held_out)
-    if not folds.is_partition:
+    if folds.is_partition:
+        unpenalised = least_squares(objectives[0].fit_intercept)
+        sums = [first_sums(part, unpenalised, as_chunk=False) for part in parts]
+        is_rough = not all(each.exact for each in sums)
+        if is_rough and (searches := _from_rough_sums(sums, objectives, alphas)) is not None:
+            return searches
+        held_out = [
+            each.moments if each.exact else exact_moments(data.select(as_slice(rows)), each.moments)
+            for each, rows in zip(sums, folds.held_out, strict=True)
+        ]
+        whole, training = _unions(held_out)
+    else:
         held_out = [exact_moments(part) for part in parts]
         training = [exact_moments(data.select(as_slice(rows))) for rows, _ in folds]
-        return _search(exact_moments(data), training, held_out, objective, alphas)
-    sums = [first_sums(part, least_squares(objective.fit_intercept), False) for part in parts]
-    is_rough = not all(each.exact for each in sums)
-    if is_rough and (search := _from_rough_sums(sums, objective, alphas)) is not None:
-        return search
-    exact = [
-        each.moments if each.exact else exact_moments(data.select(as_slice(rows)), each.moments)
-        for each, rows in zip(sums, folds.held_out, strict=True)
-    ]
-    return search_parts(exact, objective, alphas)
+        whole = exact_moments(data)
+    return [_search(whole, training, held_out, each, alphas) for each in objectives]
 
 
 def _from_rough_sums(
-    sums: list[Summation], objective: Objective, alphas: Array | None
-) -> NetSearch | None:
+    sums: list[Summation], objectives: Sequence[Objective], alphas: Alphas
+) -> list[NetSearch] | None:
     """None if sums in float64 are not accurate enough."""
     parts, loss = [each.moments for each in sums], max(each.origin_loss for each in sums)
     whole, training = _unions(parts)
     total = Summation(whole, False, True, loss)
-    gram = trusted_gram(total, objective)
+    gram = trusted_gram(total, objectives[0])
     if gram is None or not all(
-        trusted_gram(replace(total, moments=each), objective) for each in training
+        trusted_gram(replace(total, moments=each), objectives[0]) for each in training
     ):
         return None
-    search = _search(whole, training, parts, objective, alphas)
-    path, squares = search.path, whole.squares
-    terms = (path.coef**2 @ squares[:-1] + squares[-1]) / whole.weight_sum.hi
-    if (loss * terms > _MAX_CANCELLATION * search.errors).any():
-        return None
-    rows = (_row(path, at) for at in range(len(search.alphas)))
-    return search if all(sums_suffice(total, gram, row, objective) for row in rows) else None
+    searches, squares = [], whole.squares
+    for objective in objectives:
+        search = _search(whole, training, parts, objective, alphas)
+        terms = (search.path.coef**2 @ squares[:-1] + squares[-1]) / whole.weight_sum.hi
+        cancels = (loss * terms > _MAX_CANCELLATION * search.errors).any()
+        if cancels or not sums_suffice_along(total, gram, search.path, objective):
+            return None
+        searches.append(search)
+    return searches
 
 
 def _unions(parts: Sequence[Moments]) -> tuple[Moments, list[Moments]]:
@@ -110,19 +119,18 @@ def _search(
     training: Sequence[Moments],
     held_out: Sequence[Moments],
     objective: Objective,
-    alphas: Array | None,
+    alphas: Alphas,
 ) -> NetSearch:
-    if alphas is None:
-        alphas = _grid(Program(whole, _without_penalised(objective, whole.n_features)), objective)
+    alphas = listed(alphas, whole, objective)
     simd = SIMD_LEVELS[settings().level]
 
-    def follow(moments: Moments) -> Solution:
+    def path_of(moments: Moments) -> Solution:
         with config(simd=simd):
-            return _path(Program(moments, objective), alphas)
+            return follow(Program(moments, objective), alphas)
 
     each = [whole, *training]
     is_quick = whole.n_features <= _THREADED_UP_TO
-    path, *paths = parallel_map(follow, each) if is_quick else map(follow, each)
+    path, *paths = parallel_map(path_of, each) if is_quick else map(path_of, each)
     errors = [
         _held_out_errors(found.coef, rows, part, objective.fit_intercept)
         for found, rows, part in zip(paths, training, held_out, strict=True)
@@ -150,15 +158,12 @@ def _held_out_errors(coef: Array, training: Moments, part: Moments, fit_intercep
 
 
 def _by_working_sets(
-    data: TrainingData, objective: Objective, folds: Folds, alphas: Array | None
+    columns: Columns, objective: Objective, folds: Folds, alphas: Alphas
 ) -> NetSearch:
-    columns = Columns(data)
-    if alphas is None:
-        pinned = _without_penalised(objective, data.X.shape[1])
-        alphas = _grid(WorkingSet(columns, pinned), objective)
+    alphas = listed(alphas, columns, objective)
     places, errors, weights = np.cumsum(folds.present) - 1, [], []
     for training, held_out in folds:
-        found = _path(WorkingSet(columns, objective, places[training]), alphas)
+        found = follow(WorkingSet(columns, objective, places[training]), alphas)
         used = np.union1d(np.flatnonzero(found.coef.any(axis=0)), [0]).astype(np.intp)
         part, shares = (
             columns.take(used).select(places[held_out]),
@@ -167,38 +172,8 @@ def _by_working_sets(
         predicted = part.X.times(found.coef.take(used, axis=1), found.intercept)[0]
         errors.append(shares @ (predicted - part.y.reshape(-1, 1)) ** 2 / shares.sum())
         weights.append(shares.sum())
-    path = _path(WorkingSet(columns, objective), alphas)
+    path = follow(WorkingSet(columns, objective), alphas)
     return _choose(alphas, errors, weights, path, objective, None)
-
-
-def _path(solver: Program | WorkingSet, alphas: Array) -> Solution:
-    """Solve from the largest alpha down, since each solution is then a good start for the next."""
-    if (np.diff(alphas) <= 0).all():
-        return solver.path(0, alphas)
-    order = np.argsort(-alphas, kind="stable")
-    found, back = solver.path(0, alphas[order]), order.argsort()
-    return Solution(found.coef[back], found.intercept[back], found.rss[back], found.rank)
-
-
-def _without_penalised(objective: Objective, p: int) -> Objective:
-    """The limit of a large alpha: each penalised slope is as near zero as its bounds allow."""
-    assert objective.net is not None
-    bounds = np.broadcast_to(objective.limits, (2, p))
-    pinned = np.where(objective.net.factors > 0, np.zeros(p).clip(*bounds), bounds)
-    return replace(objective, net=None, bounds=pinned)
-
-
-def _grid(pinned: Program | WorkingSet, objective: Objective) -> Array:
-    """Down from the least alpha at which no penalised slope wants to move."""
-    net, (lower, upper) = objective.net, objective.limits
-    assert net is not None
-    coef = pinned.solve().coef[0]
-    pull = pinned.pull(coef)
-    may_move = np.where(pull > 0, coef < upper, coef > lower) & (net.factors > 0)
-    resistance = net.factors * (net.l1_ratio + (1 - net.l1_ratio) * np.abs(coef))
-    largest = (np.abs(pull[may_move]) / resistance[may_move]).max(initial=0)
-    # The margin is for the rounding of the pull. If no slope ever moves, any grid will do.
-    return np.asarray((largest * (1 + 1e-14) or 1.0) * np.logspace(0, -_DECADES, _N_ALPHAS))
 
 
 def _choose(
@@ -215,10 +190,5 @@ def _choose(
     best = int(np.lexsort((-alphas, errors))[0])  # of equally good alphas, the largest
     assert objective.net is not None
     objective = replace(objective, net=replace(objective.net, alpha=float(alphas[best])))
-    fit = Fit(objective, whole, routed=_row(path, best))
+    fit = Fit(objective, whole, routed=rows_of(path, [best]))
     return NetSearch(alphas, np.array(fold_errors), errors, path, best, fit)
-
-
-def _row(path: Solution, at: int) -> Solution:
-    rows = slice(at, at + 1)
-    return Solution(path.coef[rows].copy(), path.intercept[rows], path.rss[rows], path.rank)

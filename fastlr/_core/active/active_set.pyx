@@ -146,20 +146,22 @@ cdef class ActiveSet:
                 self.free[self.factor.count] = j
                 self.factor.count += 1
 
-    def follow(self, alphas, out, Py_ssize_t start):
+    def follow(self, alphas, out, rounds, Py_ssize_t start):
         """Solve for each of alphas[start:] in turn, into the rows of the double-double `out`.
 
+        `rounds` gets the number that each took, counting the last, which finds nothing to change.
         It stops after an alpha whose solution may not be unique, and returns the next one's place
         and whether that is why it stopped.
         """
         cdef Py_ssize_t at = start, n = len(alphas), p = self.p
         cdef const double* values = doubles_of(alphas, n)
         cdef dd_array rows = dd_halves(doubles_of(out, 2 * n * p), n * p)
+        cdef Py_ssize_t* counts = indices_of(rounds, n)
         cdef bint may_tie = False
         check_range(start, n, n)
         with nogil:
             while at < n and not may_tie:
-                self.solve(values[at])
+                counts[at] = self.solve(values[at])
                 self.write(dd_from(rows, at * p))
                 may_tie = self.factor.exact and self.has_held_within(NEAR_TIE * self.terms)
                 at += 1
@@ -199,7 +201,8 @@ cdef class ActiveSet:
             ends[0, j], ends[1, j] = self.end_of(j, -1), self.end_of(j, 1)
         return np.array(tied, np.intp), np.reshape(fits, (len(tied), p)), ends.base
 
-    cdef int solve(self, double alpha) except -1 nogil:
+    cdef Py_ssize_t solve(self, double alpha) except -1 nogil:
+        """Returns the number of rounds."""
         cdef Py_ssize_t j, rounds = 0, refinements = 0, patience = 100 + 10 * self.p
         cdef bint has_changed
         for j in range(self.p):
@@ -223,13 +226,13 @@ cdef class ActiveSet:
                     continue
             elif self.factor.exact:
                 if self.is_stationary():
-                    return 0
+                    return rounds
                 self.descend()
             else:
                 refinements += 1
                 if self.refine():
                     if not self.has_close_call():
-                        return 0
+                        return rounds
                 elif refinements < MOST_REFINEMENTS:
                     continue
             self.escalate()

@@ -78,9 +78,9 @@ class Program:
             require_in_range(guess.clip(*bounds))
         given = self.gram.parts, self.cross[target].parts, self.noise
         solver = ActiveSet(*given, l1, self.l2.parts, bounds, np.ldexp(guess, shift), self.level)
-        theta, done, tied = np.zeros((2, n, p)), 0, set()
+        theta, rounds, done, tied = np.zeros((2, n, p)), np.zeros(n, np.intp), 0, set()
         while done < n:
-            done, may_tie = solver.follow(alphas, theta, done)
+            done, may_tie = solver.follow(alphas, theta, rounds, done)
             if may_tie:
                 tied.update(self._break_ties(solver, theta[:, done - 1], target))
         intercept, rss = self._intercepts_and_rss(theta, target)
@@ -90,7 +90,8 @@ class Program:
         require_in_range(coef, intercept)
         # Users expect a penalty to share the weight of equal columns, so that needs no warning.
         dependent = sorted(tied) if self.objective.net is None else []
-        return Solution(np.ascontiguousarray(coef), intercept, rss, p - self.lead, dependent)
+        coef = np.ascontiguousarray(coef)
+        return Solution(coef, intercept, rss, p - self.lead, dependent, rounds=rounds)
 
     def pull(self, coef: Array) -> Array:
         """XᵀWr / Σw for the residuals r of these slopes of the only target, in the data's units."""
@@ -181,7 +182,8 @@ def stacked(parts: list[Solution]) -> Solution:
         return parts[0]
     coef, intercept, rss = (np.concatenate([part[i] for part in parts]) for i in range(3))
     tied = sorted({column for part in parts for column in part.dependent})
-    return Solution(coef, intercept, rss, parts[0].rank, tied)
+    rounds = np.concatenate([part.rounds for part in parts])
+    return Solution(coef, intercept, rss, parts[0].rank, tied, rounds=rounds)
 
 
 def _require_both_to_count(gram: Array, penalty: Array) -> None:

@@ -56,5 +56,5 @@ def _least_within(kept: Array, start: Array, ends: Array) -> Array:
     cross, zeros, out = (gram @ start).packed(), np.zeros((2, n)), np.zeros((2, 1, n))
     matrix, ends = (gram + _SLIGHT * np.eye(n)).packed(), np.ascontiguousarray(ends)
     solver = ActiveSet(matrix, cross, zeros[0], zeros, zeros, ends, start, settings().level)
-    solver.follow(np.zeros(1), out, 0)
+    solver.follow(np.zeros(1), out, np.zeros(1, np.intp), 0)
     return np.asarray(out[0, 0])

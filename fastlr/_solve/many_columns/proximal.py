@@ -54,12 +54,13 @@ class Proximal:
         variances = np.maximum(squares - self.means**2, EPSILON * squares)
         self.variances = np.where(variances > 0, variances, 1)
 
-    def solve(self, y: Array, terms: Terms, coef: Array) -> tuple[Array, float]:
-        """The slopes and the intercept, starting from `coef`."""
+    def solve(self, y: Array, terms: Terms, coef: Array) -> tuple[Array, float, int]:
+        """The slopes, the intercept and the number of rounds, starting from `coef`."""
         target, spreads = self._weighted(y), np.sqrt(self.variances)
         residuals = target - self._weighted(self.columns.values @ coef)
-        ridge, change, error = _FIRST_RIDGE, np.inf, np.inf
-        for _ in range(_MOST_ROUNDS):
+        ridge, change, error, rounds = _FIRST_RIDGE, np.inf, np.inf, 0
+        while rounds < _MOST_ROUNDS:
+            rounds += 1
             added = ridge * self.variances
             l2 = terms.l2 + added
             steadied = terms._replace(l2=l2, centre=(terms.l2 * terms.centre + added * coef) / l2)
@@ -86,7 +87,7 @@ class Proximal:
                 "nearly dependent. A larger alpha would help.",
                 ConvergenceWarning,
             )
-        return coef, float(self.roots**2 @ y * self.fit_intercept - self.means @ coef)
+        return coef, float(self.roots**2 @ y * self.fit_intercept - self.means @ coef), rounds
 
     def _round(
         self, target: Array, terms: Terms, residuals: Array, before: Array

@@ -54,7 +54,7 @@ class WorkingSet:
     def path(self, target: int, alphas: Array) -> Solution:
         """One row for each alpha. The residual sums of squares are left at zero."""
         n, p, done = len(alphas), len(self.l1), 0
-        coef, intercept = np.zeros((n, p)), np.zeros(n)
+        coef, intercept, rounds = np.zeros((n, p)), np.zeros(n), np.zeros(n, np.intp)
         guess, tied = np.zeros(p).clip(*self.bounds), np.zeros(0, np.intp)
         chosen = np.union1d(np.flatnonzero(guess), [0]).astype(np.intp)
         while done < n and np.count_nonzero(guess) <= self.most_in_use:
@@ -63,6 +63,7 @@ class WorkingSet:
             while needed is None and done < n:
                 batch = alphas[done : done + _ALPHAS_AT_ONCE]
                 found = program.path(0, batch, guess[chosen])
+                rounds[done : done + len(batch)] += found.rounds
                 excess = self._excess(part, chosen, found, batch)
                 fails = (excess > 0).sum(axis=1) > (excess[:, chosen] > 0).sum(axis=1)
                 count = int(fails.argmax()) if fails.any() else len(batch)
@@ -82,9 +83,9 @@ class WorkingSet:
             guess = np.zeros(p).clip(*self.bounds)  # from here, equal columns stay equal
             for at in range(done, n):
                 terms = Terms(alphas[at] * self.l1, alphas[at] * self.l2, np.zeros(p), *self.bounds)
-                guess, intercept[at] = solver.solve(y, terms, guess)
-                coef[at] = guess
-        return Solution(coef, intercept, np.zeros(n), p, tied.tolist())
+                guess, intercept[at], more = solver.solve(y, terms, guess)
+                coef[at], rounds[at] = guess, rounds[at] + more
+        return Solution(coef, intercept, np.zeros(n), p, tied.tolist(), rounds=rounds)
 
     def pull(self, coef: Array) -> Array:
         """As in `Program`."""
