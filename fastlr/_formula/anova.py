@@ -11,6 +11,7 @@ from fastlr._linalg.extended import Extended
 from fastlr._linalg.tolerances import MAX_CONDITION
 from fastlr._moments.moments import Moments
 from fastlr._runtime.optional import require
+from fastlr._solve.explained import explained_squares, total_squares
 from fastlr._solve.factored import Factored
 from fastlr._types import Array
 from fastlr.exceptions import _warn
@@ -39,7 +40,7 @@ class Model(NamedTuple):
 
 
 def sequential_table(model: Model, term_sizes: Sequence[tuple[str, int]]) -> Any:
-    """What each term explains after those before it. One that adds no column has no row."""
+    """What each term explains after those before it. One that adds nothing has no row."""
     moments, objective = model.factored.moments, model.factored.objective
     ends = list(itertools.accumulate(size for _, size in term_sizes))
     if model.factored.solution.rank == moments.n_features:
@@ -51,9 +52,10 @@ def sequential_table(model: Model, term_sizes: Sequence[tuple[str, int]]) -> Any
         steps += [
             _rank_and_explained(Factored(_of_first(moments, end), objective)) for end in ends if end
         ]
-        df, sum_sq = np.diff(steps, axis=0).clip(0).T
+        # At the edge of the rank rule, a fit may keep a column that one with more terms does not.
+        df, sum_sq = np.diff(np.minimum.accumulate(steps[::-1])[::-1], axis=0).T
     sum_sq = np.ldexp(sum_sq, 2 * (moments.units[0] + moments.units[-1]))
-    shown = np.flatnonzero(df).tolist()
+    shown = np.flatnonzero((df > 0) | (sum_sq > _SAME * _total(model))).tolist()
     table = _tested([term_sizes[i][0] for i in shown], df[shown], sum_sq[shown], model)
     last = _frame(["residual"], [model.df_residual], [model.rss], np.nan, np.nan)
     return require("pandas", "anova").concat([table, last]).astype({"df": np.int64})
@@ -96,7 +98,7 @@ def _explained_in_order(factored: Factored) -> Array:
 def _rank_and_explained(factored: Factored) -> tuple[int, float]:
     kept, root = factored.accurate_gram.root()
     cross = factored.moments.products(centred=factored.objective.fit_intercept)[1]
-    return len(kept), float((Extended(root).substitute(cross[0][kept]).hi ** 2).sum())
+    return len(kept), explained_squares(factored, Extended(root).substitute(cross[0][kept]).hi)
 
 
 def _of_first(moments: Moments, count: int) -> Moments:
@@ -112,10 +114,8 @@ def _of_first(moments: Moments, count: int) -> Moments:
 
 def _total(model: Model) -> float:
     """The sum of squares of y that the fit divides into explained and residual."""
-    moments = model.factored.moments
-    is_centred = model.factored.objective.fit_intercept
-    total = moments.squares[-1] if is_centred else moments.norms[-1] ** 2
-    return float(np.ldexp(total, 2 * (moments.units[0] + moments.units[-1])))
+    units = model.factored.moments.units
+    return float(np.ldexp(total_squares(model.factored), 2 * (units[0] + units[-1])))
 
 
 def _check_same_rows(first: Model, second: Model, number: int) -> None:

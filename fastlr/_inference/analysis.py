@@ -10,6 +10,7 @@ from fastlr._core.linalg.spectral import inverse_of_root
 from fastlr._linalg.extended import Extended
 from fastlr._linalg.tolerances import EPSILON
 from fastlr._runtime.blas import interruptibly
+from fastlr._solve.explained import explained_squares
 from fastlr._solve.factored import Factored
 from fastlr._types import Array
 
@@ -27,7 +28,7 @@ class Basis:
     kept: Array  # independent columns that span all the others
     inverse_root: Extended  # lower triangular
     slopes: Extended  # of the fit on the kept columns alone
-    explained: Array  # the same fit in z: its squares add up to the explained sum of squares
+    explained: Array  # the same fit in z
     null_space: Array  # (p − rank, p)
 
 
@@ -64,6 +65,10 @@ class Analysis:
     @property
     def sigma(self) -> float:
         return math.sqrt(self.rss / self.df_residual) if self.df_residual > 0 else math.nan
+
+    @property
+    def explained_squares(self) -> float:
+        return explained_squares(self.factored, self.basis.explained)
 
     def in_residual_units(self, value: float) -> float:
         """Convert a weighted residual, or σ, from the units of the moments to the data's."""

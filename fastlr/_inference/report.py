@@ -47,7 +47,7 @@ def summarise(analysis: Analysis, schema: Schema, level: float, robust: Sandwich
         covariance = np.ldexp(covariance, exponents[:, None] + exponents)
         margin = t_multiplier(level, dof) * errors
 
-    explained = float((analysis.basis.explained**2).sum())
+    explained = analysis.explained_squares
     total = explained + analysis.rss
     unexplained = analysis.rss / total if total else math.nan
     statistic = _f_statistic(analysis, robust, notes)
@@ -214,7 +214,7 @@ def _f_statistic(analysis: Analysis, robust: Sandwich | None, notes: list[str]) 
     if analysis.rss == 0:
         return math.inf
     if robust is None or robust.estimate is None:
-        return float(((explained / analysis.sigma) ** 2).mean())
+        return analysis.explained_squares / len(explained) / analysis.sigma / analysis.sigma
     estimate = robust.estimate
     statistic = interruptibly(len(explained), lambda: _wald(estimate))
     if math.isnan(statistic):
