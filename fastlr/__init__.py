@@ -14,7 +14,8 @@ from fastlr._runtime import blas_integers as _blas_integers  # noqa: F401
 # isort: split
 from fastlr._estimators.anova import anova
 from fastlr._estimators.differences import difference_matrix
-from fastlr._estimators.formula import FormulaFit, fit_formula
+from fastlr._estimators.formula import fit_formula
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._estimators.gradient_descent import GradientDescent
 from fastlr._estimators.lasso import ElasticNet, Lasso
 from fastlr._estimators.lasso_cv import ElasticNetCV, LassoCV

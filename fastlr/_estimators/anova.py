@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._estimators.formula import FormulaFit
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._estimators.linear_regression import LinearRegression
 from fastlr._formula.anova import Model, Rows, comparison_table, sequential_table
 from fastlr._runtime.blas import with_serial_blas

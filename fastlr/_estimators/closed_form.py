@@ -11,7 +11,7 @@ import numpy as np
 from fastlr._dask.graphs import is_dask
 from fastlr._dask.rows import DaskRows
 from fastlr._estimators.continuing import check_change_of_settings, lock_of, same_setting
-from fastlr._estimators.linear_model import LinearModel
+from fastlr._estimators.linear_base import LinearModel
 from fastlr._input.data import check_training_data
 from fastlr._input.schema import Schema, check_same_targets, join_columns
 from fastlr._moments.moments import Moments, table_bytes

@@ -15,7 +15,7 @@ from fastlr._descent.rows import raw_rows
 from fastlr._descent.run import History, Outcome, Plan
 from fastlr._descent.stream import follow_stream
 from fastlr._descent.textbook import descend_by_the_book
-from fastlr._estimators.linear_model import LinearModel
+from fastlr._estimators.linear_base import LinearModel
 from fastlr._input.data import TrainingData, check_training_data
 from fastlr._input.penalty import check_penalty_terms
 from fastlr._input.schema import Schema, check_same_targets

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._estimators.base import Regressor
-from fastlr._estimators.formula import FormulaFit
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._estimators.linear_regression import LinearRegression
 from fastlr._estimators.local import Loess
 from fastlr._inference.influence import Influence

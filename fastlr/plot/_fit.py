@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._estimators.formula import FormulaFit
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._input.intervals import check_level
 from fastlr._runtime.parameters import check_choice
 from fastlr.plot._bands import band_label, band_of, draw_curve, emptiest_corner, grid_over

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._estimators.formula import FormulaFit
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._formula.parsing import columns_of
 from fastlr._formula.variables import CategoricalVariable, plain_labels
 from fastlr._types import Array

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._estimators.base import Regressor
-from fastlr._estimators.formula import FormulaFit
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._formula.parsing import columns_of
 from fastlr._formula.rows import Selection
 from fastlr._input.data import TrainingData, check_training_data

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr._estimators.formula import FormulaFit
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._estimators.local import LocalRegression
 from fastlr._types import Array
 from fastlr.exceptions import SparseDataWarning
