@@ -29,15 +29,11 @@ from tests.streams.chunks import assert_same_fit, each_model, rows
 from tests.support.blas import blas_threads, require_shared_blas_count
 from tests.support.spoil import changed
 
+pytestmark = pytest.mark.usefixtures("synchronous")
+
 X, Y, W = rows()
 FRAME = pd.DataFrame(X, columns=list("abcde")).assign(y=Y, w=W)
 FEATURES = list("abcde")
-
-
-@pytest.fixture(autouse=True)
-def synchronous():
-    with dask.config.set(scheduler="synchronous"):
-        yield
 
 
 def array(values, chunks):

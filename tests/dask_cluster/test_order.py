@@ -1,6 +1,5 @@
 """Arguments that may come from different runs of a shuffle warn, and no others do."""
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -10,7 +9,10 @@ from numpy.testing import assert_allclose
 from fastlr import Ridge
 from tests.streams.chunks import rows
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [
+    pytest.mark.usefixtures("synchronous"),
+    pytest.mark.filterwarnings("error::UserWarning"),
+]
 
 X, Y, W = rows()
 FEATURES = list("abcde")
@@ -24,12 +26,6 @@ REORDER = {
     "set_index": lambda table: table.set_index("k"),
     "merge": lambda table: table.merge(dd.from_pandas(pd.DataFrame({"k": range(7)}), 3), on="k"),
 }
-
-
-@pytest.fixture(autouse=True)
-def synchronous():
-    with dask.config.set(scheduler="synchronous"):
-        yield
 
 
 def reordered(how):

@@ -54,7 +54,7 @@ def assert_honest(X, y, w, objective, descent, form=np.asarray):
     assert [each.category for each in caught] == [fastlr.ConvergenceWarning] * (
         not model.converged_
     )
-    assert model.converged_ <= (found < 1.01 * least)
+    assert found < 1.01 * least or not model.converged_
     assert found <= w @ y**2
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 
 import fastlr
 from fastlr import GradientDescent
@@ -249,3 +250,9 @@ def test_ctrl_c_between_threaded_passes():
     X, y, _ = make_data(200_000, 10)
     model = GradientDescent(learning_rate=1e-3, max_iter=10**9, tol=None)
     assert_interruptible(lambda: model.fit(X, y))
+
+
+def test_metadata_routing_asks_for_the_arguments_of_partial_fit():
+    with config_context(enable_metadata_routing=True):
+        routing = GradientDescent().get_metadata_routing()
+    assert routing.partial_fit.requests == {"sample_weight": True, "n_rows": True}

@@ -360,3 +360,12 @@ def test_parameters(name, key, check):
             pytest.fail(f"{key}={value!r} was accepted")
         assert re.search(rf"\b{key}\b|learning.rate", str(caught.value)), value
         assert Path(caught.traceback[-1].path).is_relative_to(Path(fastlr.__file__).parent), value
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_no_estimator_takes_a_duration_for_a_number(estimator):
+    defaults = ESTIMATORS[estimator](P).get_params()
+    for name in [name for name, value in defaults.items() if isinstance(value, int | float)]:
+        model = ESTIMATORS[estimator](P).set_params(**{name: np.timedelta64(1, "ns")})
+        with pytest.raises(TypeError, match=f"{name} must be .* A duration is not accepted"):
+            model.fit(X, Y)

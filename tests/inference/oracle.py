@@ -25,6 +25,11 @@ def exact_errors(X, y, weights=None):
     return np.sqrt((variance * inverse.diagonal()).astype(float)), np.sqrt(float(variance))
 
 
+def wide(values):
+    """Floats as mpmath's numbers, whose arithmetic has the digits of `mpmath.workdps`."""
+    return np.vectorize(lambda value: mpmath.mpf(float(value)), otypes=[object])(values)
+
+
 def _floats(values):
     return np.array(values).astype(float)
 
@@ -32,7 +37,6 @@ def _floats(values):
 def by_definition(X, y, weights=None, fit_intercept=True, groups=None, max_lag=None):
     """Leverage, Cook's distance, studentised residuals, and `errors` and `wald` by covariance."""
     with mpmath.workdps(80):
-        wide = np.vectorize(lambda value: mpmath.mpf(float(value)), otypes=[object])
         roots = wide(np.ones(len(y)) if weights is None else weights) ** 0.5
         A = wide(np.column_stack([np.ones(len(y)), X]) if fit_intercept else X) * roots[:, None]
         (m, d), b = A.shape, wide(y) * roots

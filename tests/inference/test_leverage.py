@@ -9,8 +9,8 @@ from scipy import sparse
 
 from fastlr import LinearRegression, RankWarning
 from fastlr._inference.rows import TrainingRows
+from tests.inference.checks import assert_matches_definition
 from tests.inference.oracle import by_definition, noisy_line
-from tests.inference.test_rows import assert_matches_definition
 from tests.support.exact import design
 
 

@@ -14,27 +14,12 @@ from fastlr import LinearRegression
 from fastlr._core.passes.whiten import Whitener
 from fastlr._inference import rows as row_pass
 from fastlr._runtime.tasks import row_ranges
-from tests.inference.oracle import KINDS, MEASURES, by_definition, noisy_line, options
+from tests.inference.checks import assert_matches_definition, everything
+from tests.inference.oracle import KINDS, noisy_line, options
 from tests.support.exact import design
 from tests.support.interrupt import assert_interruptible
 from tests.support.layouts import LAYOUTS
 from tests.support.memory import peak_bytes
-
-
-def everything(model, X, y, w, groups, max_lag=3):
-    """Standard errors of every kind, and the measures of influence."""
-    influence = model.influence(X, y, w)
-    found = {k: model.summary(X, y, w, **options(k, groups, max_lag)).std_errors for k in KINDS}
-    return found | {name: getattr(influence, name) for name in MEASURES}
-
-
-def assert_matches_definition(X, y, w=None, fit_intercept=True, rtol=1e-10):
-    groups = np.arange(len(y)) % 7
-    expected = by_definition(X, y, w, fit_intercept, groups, 3)
-    model = LinearRegression(fit_intercept=fit_intercept).fit(X, y, w)
-    for name, found in everything(model, X, y, w, groups).items():
-        value = expected.errors[name] if name in KINDS else getattr(expected, name)
-        assert_allclose(found, value, rtol=rtol, atol=rtol * (name in MEASURES[1:]), err_msg=name)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

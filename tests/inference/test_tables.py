@@ -1,12 +1,9 @@
-import ast
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-import fastlr
 from fastlr import LinearRegression
 from tests.inference.oracle import noisy_line
 
@@ -51,17 +48,6 @@ def test_to_frame():
     assert list(frame.index) == summary.names == ["intercept", "a", "b"]
     assert_array_equal(frame["std_error"], summary.std_errors)
     assert_array_equal(frame[["lower", "upper"]], summary.conf_int)
-
-
-def test_every_message_is_ascii():
-    """A redirected Windows console has a legacy code page, and only ASCII is in all of them."""
-    package = Path(fastlr.__file__).parent
-    for path in set(package.rglob("*.py")) - set(package.glob("plot/*.py")):
-        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
-        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        for node in nodes:
-            if isinstance(node, ast.Constant) and node not in docstrings:
-                assert str(node.value).isascii(), f"{path}:{node.lineno}"
 
 
 @pytest.mark.parametrize(("name", "code_page"), [("größe", "cp1252"), ("рост", "cp866")])

@@ -15,7 +15,7 @@ import fastlr
 from fastlr import LinearRegression
 from tests.compatibility.record import PICKLES, inference_results
 from tests.compatibility.test_pickles import stored_layout
-from tests.inference.oracle import KINDS, noisy_line, options
+from tests.inference.oracle import KINDS, noisy_line, options, wide
 from tests.support.exact import exact_solve
 
 X, y, weights = noisy_line()
@@ -101,7 +101,6 @@ def test_correlated_columns_keep_their_digits(cov):
     summary = LinearRegression().fit(A[:, 1:], y).summary(A[:, 1:], y, cov=cov)
     L = np.vstack([A[30], np.eye(4)[2:]])
     with mpmath.workdps(80):
-        wide = np.vectorize(lambda value: mpmath.mpf(float(value)), otypes=[object])
         solver = exact_solve(wide(A).T @ wide(A), wide(A).T)
         residuals = wide(y) - wide(A) @ (solver @ wide(y))
         root = (

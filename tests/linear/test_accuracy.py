@@ -1,16 +1,15 @@
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastlr import LinearRegression, RankWarning
+from fastlr import LinearRegression
 from fastlr._input.data import check_training_data
 from fastlr._solve.gram import fit_by_moments
 from fastlr._solve.problem import Objective
 from tests.support.exact import coefficients, design, exact_fit, scaled_error
 from tests.support.hard_cases import assert_hard_case, hard_cases
 from tests.support.reference import assert_nist_digits, reference_cases
+from tests.support.warned import quietly
 
 
 @pytest.mark.parametrize("copies", [1, 1024])
@@ -50,9 +49,7 @@ def test_against_exact_arithmetic(condition, m, trials, simd):
     for _ in range(trials):
         intercept = rng.random() < 0.8
         X, y, weights = hard_problem(rng, m, condition, intercept)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RankWarning)
-            model = LinearRegression(fit_intercept=intercept).fit(X, y, weights)
+        model = quietly(LinearRegression(fit_intercept=intercept).fit, X, y, weights)
         # Uneven weights change the condition number, by much when there are few rows.
         actual = condition_number(X, weights, intercept)
         if model.rank_ == X.shape[1] and actual < 3e10:

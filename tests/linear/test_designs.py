@@ -96,10 +96,11 @@ def test_dummy_columns_are_summed_by_their_entries(passes):
     X[19_000:20_500] = on_grid(np.random.default_rng(1).standard_normal((1500, X.shape[1])))
     weights = np.arange(len(y)) % 3
     gaps = np.where(weights[:, None] > 0, X, np.nan)
-    for given, w in (X, None), (pl.DataFrame(X), None), (np.asfortranarray(gaps), weights + 0.0):
-        if w is not None:
-            given[weights == 0, 2:] = 0
-        assert ExactSums(X, y, w).error_of(LinearRegression().fit(given, y, w)) <= 1e-11
+    gaps[weights == 0, 2:] = 0
+    for w, forms in (None, [X, pl.DataFrame(X)]), (weights + 0.0, [np.asfortranarray(gaps)]):
+        exact = ExactSums(X, y, w)
+        for given in forms:
+            assert exact.error_of(LinearRegression().fit(given, y, w)) <= 1e-11
     assert set(passes) == {"compressed"}
 
 

@@ -1,5 +1,3 @@
-from fractions import Fraction
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,12 +5,11 @@ from numpy.testing import assert_allclose
 from fastlr._core.linalg.cholesky import Cholesky
 from fastlr._linalg.extended import Extended
 from fastlr._runtime.config import settings
-
-fractions = np.vectorize(Fraction, otypes=[object])
+from tests.support.exact import rational
 
 
 def exact(number):
-    return fractions(number.parts[0, ...]) + fractions(number.parts[1, ...])
+    return rational(number.parts[0, ...]) + rational(number.parts[1, ...])
 
 
 def assert_30_digits(found, expected):
@@ -33,7 +30,7 @@ def test_arithmetic(n, simd):
     assert_30_digits(a / v, exact(a) / exact(v))
     assert_30_digits(a @ b, exact(a) @ exact(b))
     assert_30_digits(a @ v, exact(a) @ exact(v))
-    assert_30_digits(v.hi @ b, fractions(v.hi) @ exact(b))
+    assert_30_digits(v.hi @ b, rational(v.hi) @ exact(b))
     assert_30_digits(v @ v, exact(v) @ exact(v))
     lower = Extended.of(np.tril(rng.random((n, n))) + n * np.eye(n))
     assert_30_digits(lower.substitute(a) @ lower.T, exact(a))

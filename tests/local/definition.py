@@ -1,12 +1,11 @@
 """Local regression as it is defined, one query at a time."""
 
 import itertools
-from fractions import Fraction
 
 import numpy as np
 
 import fastlr
-from tests.support.exact import exact_solve
+from tests.support.exact import exact_solve, rational
 
 WINDOWS = {
     "gaussian": {"bandwidth": 0.15, "kernel": "gaussian"},
@@ -75,7 +74,6 @@ def left_out_error(X, y, w, degree, robustness=1.0, **window):
 
 def exact_fit(X, y, w, q, degree, **window):
     """The coefficients in rational arithmetic; zero for a term that is not determined."""
-    rational = np.vectorize(Fraction, otypes=[object])
     kernel = kernel_weights(X, q, present=w > 0, **window)
     kept = kernel > 0
     basis = design(rational(X[kept]) - rational(q), degree)

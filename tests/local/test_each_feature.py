@@ -1,7 +1,6 @@
 """A bandwidth for each feature, given or searched."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
+from tests.compatibility.record import PICKLES
 from tests.local.definition import left_out_error, sample, smoother_matrix
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -104,8 +104,7 @@ def test_bad_bandwidths_are_named(params, message):
 
 @pytest.mark.parametrize("name", ["LocalRegression", "chosen_bandwidth", "Loess", "robust_loess"])
 def test_a_released_pickle_gains_the_residual_scale(name):
-    folder = Path(__file__).parents[1] / "compatibility" / "pickles" / "format_1"
-    loaded = pickle.loads((folder / f"{name}.pickle").read_bytes())
+    loaded = pickle.loads((PICKLES / "format_1" / f"{name}.pickle").read_bytes())
     rows = loaded._model_.fit
     fresh = type(loaded)(**loaded.get_params()).fit(rows.X, rows.y, rows.weights)
     assert_allclose(

@@ -36,12 +36,6 @@ def test_metadata_routing_delivers_return_std(make):
     assert_array_equal(plain, make().fit(X, y, w).predict(X))
 
 
-def test_metadata_routing_asks_for_the_arguments_of_partial_fit():
-    with config_context(enable_metadata_routing=True):
-        routing = fastlr.GradientDescent().get_metadata_routing()
-    assert routing.partial_fit.requests == {"sample_weight": True, "n_rows": True}
-
-
 SHARED = {"degree": [3, -1, 1.5, True], "standardize": ["yes", 1], "exact": [1], "verbose": ["no"]}
 WIDTHS = [0, -1, np.nan, np.inf, "auto", None, [1.0, 2.0], [-1.0], [[1.0]]]
 BAD = {

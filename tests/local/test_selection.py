@@ -1,5 +1,3 @@
-import tracemalloc
-
 import mpmath
 import numpy as np
 import pytest
@@ -8,6 +6,7 @@ from sklearn.model_selection import KFold, ShuffleSplit
 
 import fastlr
 from tests.local.definition import estimator, sample
+from tests.support.memory import peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -68,12 +67,8 @@ def test_folds_skip_rows_of_weight_zero():
 def test_a_search_holds_one_fold_and_few_candidates_at_a_time(cv, candidates):
     X, y, w = sample(4000, 1)
     model = fastlr.LocalRegression(bandwidths=np.linspace(0.1, 1, candidates), cv=cv)
-    tracemalloc.start()
     with fastlr.config(threads=2):
-        model.fit(X, y, w)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 70 * y.nbytes
+        assert peak_bytes(lambda: model.fit(X, y, w)) < 70 * y.nbytes
 
 
 @pytest.mark.parametrize("noise", [0, 1])

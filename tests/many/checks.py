@@ -1,12 +1,12 @@
 """Rows of many fits, held against separate fits and against exact arithmetic."""
 
-import warnings
 from fractions import Fraction
 
 import numpy as np
 
 import fastlr
 from tests.support.exact import coefficients, exact_gram, exact_solve
+from tests.support.warned import quietly
 
 FIELDS = ("coefficients", "std_errors", "sigma", "r_squared", "n_obs", "rank")
 
@@ -23,12 +23,6 @@ def gappy_weights(X, y, seed=1):
     weights = rng.uniform(0.1, 3, len(y)) * (rng.random(len(y)) > 0.2)
     X[weights == 0], y[weights == 0] = np.nan, np.nan
     return weights
-
-
-def quietly(function, *arguments, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", fastlr.RankWarning)
-        return function(*arguments, **options)
 
 
 def window_rows(end, window):

@@ -9,10 +9,10 @@ from tests.many.checks import (
     assert_separate_fit,
     gappy_weights,
     problem,
-    quietly,
     window_rows,
 )
 from tests.support.exact import coefficients
+from tests.support.warned import quietly
 
 GROUPS = np.arange(600) // 30
 

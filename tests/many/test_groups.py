@@ -10,11 +10,11 @@ from tests.many.checks import (
     gappy_weights,
     hard_problems,
     problem,
-    quietly,
 )
 from tests.support.exact import coefficients, exact_gram, exact_solve, scaled_error
 from tests.support.interrupt import assert_interruptible, long_rows
 from tests.support.layouts import LAYOUTS
+from tests.support.warned import quietly
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 100, 127, 128, 129, 257, 600]
 HARD = hard_problems(420)

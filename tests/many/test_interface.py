@@ -13,7 +13,6 @@ import fastlr
 from fastlr._runtime.pickling import FORMAT_VERSION
 from tests.compatibility.record import PICKLES
 from tests.many.checks import FIELDS, assert_identical, problem
-from tests.support.everything import ESTIMATORS
 
 
 def by_group(X, y, **options):
@@ -84,16 +83,6 @@ def test_bad_windows(window, min_rows, message):
 def test_a_duration_is_not_a_number(name, duration):
     with pytest.raises(TypeError, match=f"{name} must be .* A duration is not accepted"):
         fastlr.fit_rolling(*problem(40, 2), **{"window": 20, name: duration})
-
-
-@pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_no_estimator_takes_a_duration_for_a_number(estimator):
-    X, y = problem(40, 2)
-    defaults = ESTIMATORS[estimator](2).get_params()
-    for name in [name for name, value in defaults.items() if isinstance(value, int | float)]:
-        model = ESTIMATORS[estimator](2).set_params(**{name: np.timedelta64(1, "ns")})
-        with pytest.raises(TypeError, match=f"{name} must be .* A duration is not accepted"):
-            model.fit(X, y)
 
 
 @both

@@ -10,11 +10,11 @@ from tests.many.checks import (
     gappy_weights,
     hard_problems,
     problem,
-    quietly,
     window_rows,
 )
 from tests.support.interrupt import assert_interruptible
 from tests.support.layouts import LAYOUTS
+from tests.support.warned import quietly
 
 HARD = hard_problems(420)
 

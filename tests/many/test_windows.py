@@ -13,12 +13,12 @@ from tests.many.checks import (
     gappy_weights,
     hard_problems,
     problem,
-    quietly,
 )
 from tests.many.windows import days, fit_windows, irregular_days
 from tests.support.interrupt import assert_interruptible
 from tests.support.layouts import LAYOUTS
 from tests.support.memory import peak_bytes
+from tests.support.warned import quietly
 
 ALL = slice(None)
 HARD = hard_problems(420)

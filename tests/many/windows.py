@@ -3,7 +3,7 @@
 import numpy as np
 
 import fastlr
-from tests.many.checks import quietly
+from tests.support.warned import quietly
 
 
 def days(numbers):

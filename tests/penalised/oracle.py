@@ -7,13 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastlr import TikhonovCV
-from tests.support.exact import exact_gram, exact_solve
-
-_fractions = np.frompyfunc(Fraction, 1, 1)
-
-
-def rational(values):
-    return _fractions(np.asarray(values, float))
+from tests.support.exact import exact_gram, exact_solve, rational
 
 
 class Exact:

@@ -1,39 +1,28 @@
-"""The posterior and the restricted likelihood of a penalised fit, in exact rational arithmetic."""
+"""The posterior and the restricted likelihood of a penalised fit, by their definitions."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 from scipy import sparse
 
 from fastlr._runtime.blas import with_serial_blas
-from tests.support.exact import exact_gram, exact_solve
+from tests.penalised.oracle import Exact
+from tests.support.exact import rational
 
-_exact = np.vectorize(Fraction, otypes=[object])
 
-
-def exact_posterior(model, X, y, weights=None, query=None):
+def exact_posterior(model, X, y, query=None):
     """For a `Ridge` or `Tikhonov`: sigma, the residual degrees of freedom, and the standard errors
     of the coefficients and of the fitted values at `query`.
     """
-    lead, alpha = int(model.fit_intercept), Fraction(model.alpha)
-    gram = exact_gram([*[np.ones(len(y))] * lead, *X.T, y], weights)
-    data, cross, n = gram[:-1, :-1], gram[:-1, -1], len(gram) - 1
-    R = full_penalty(model, X.shape[1])
-    penalty = alpha * exact_gram(R.T)
-    prior = np.zeros(n)
-    if getattr(model, "prior", None) is not None:
-        prior[-len(model.prior) :] = model.prior
-    inverse = exact_solve(data + penalty, _exact(np.eye(n)))
-    theta = inverse.dot(cross + penalty.dot(_exact(prior)))
-    rss = gram[-1, -1] - theta.dot(2 * cross - data.dot(theta))
-    m = len(y) if weights is None else int(np.count_nonzero(weights))
-    dof = m - (inverse * data).sum()
-    rows = np.eye(n)
+    names = "R", "prior", "fit_intercept", "penalize_intercept"
+    exact = Exact(X, y, **{name: getattr(model, name, None) for name in names})
+    n, dof = len(exact.gram), len(y) - exact.dof(model.alpha)
+    variance, rows = exact.rss(model.alpha) / dof, np.eye(n)
     if query is not None:
-        rows = np.vstack([rows, np.column_stack([np.ones((len(query), lead)), query])])
-    errors = np.array([math.sqrt(rss / dof * x.dot(inverse.dot(x))) for x in _exact(rows)])
-    return math.sqrt(rss / dof), float(dof), errors[:n], errors[n:]
+        rows = np.vstack([rows, np.c_[np.ones((len(query), int(model.fit_intercept))), query]])
+    inverse = exact.solve(model.alpha, rational(np.eye(n)))
+    errors = np.array([math.sqrt(variance * x.dot(inverse.dot(x))) for x in rational(rows)])
+    return math.sqrt(variance), float(dof), errors[:n], errors[n:]
 
 
 def full_penalty(model, p):

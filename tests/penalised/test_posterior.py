@@ -1,7 +1,6 @@
 """`summary` and `predict_interval` of the penalised classes."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,10 @@ from scipy import sparse, stats
 
 import fastlr
 from fastlr.exceptions import NotFittedError, RankWarning
+from tests.compatibility.record import PICKLES
 from tests.penalised.posterior_oracle import by_definition, exact_posterior
 from tests.penalised.route_problems import every_problem, problem
 from tests.support.exact import coefficients, design
-
-
-def fitted_errors(model, query):
-    lower, upper = model.predict_interval(query, kind="confidence", level=0.1).T
-    return (upper - lower) / 2 / stats.t.ppf(0.55, model.summary().df_residual)
 
 
 @every_problem
@@ -155,8 +150,7 @@ def test_a_chosen_alpha_has_the_summary_of_that_alpha():
 
 @pytest.mark.parametrize("name", ["Ridge", "RidgeCV", "Tikhonov", "TikhonovCV", "banded", "wide"])
 def test_released_pickles_have_summaries(name):
-    file = Path(__file__).parents[1] / "compatibility" / "pickles" / "format_1" / f"{name}.pickle"
-    model = pickle.loads(file.read_bytes())
+    model = pickle.loads((PICKLES / "format_1" / f"{name}.pickle").read_bytes())
     summary = model.summary()
     assert_allclose(summary.coefficients, coefficients(model), rtol=1e-9)
     assert_allclose(summary.n_obs - summary.df_residual, model.effective_dof_, rtol=1e-9)

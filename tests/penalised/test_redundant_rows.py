@@ -1,14 +1,12 @@
 """An R whose rows repeat one another, exactly or to rounding, acts as its independent rows do."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import null_space, orth
 
 from fastlr import RankWarning, Tikhonov, TikhonovCV
-from tests.support.warned import fit_and_warnings
+from tests.support.warned import fit_and_warnings, quietly
 
 
 def differences(p, order):
@@ -67,7 +65,5 @@ def test_against_the_definition(penalty, design, p):
             continue
         residuals = y - y.mean() - (X - X.mean(axis=0)) @ slopes
         for criterion, slack in (("loo", 1 - hat.diagonal()), ("gcv", 1 - hat.trace() / m)):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", RankWarning)
-                chosen = TikhonovCV([alpha], R=R, prior=prior, criterion=criterion).fit(X, y)
+            chosen = quietly(TikhonovCV([alpha], R=R, prior=prior, criterion=criterion).fit, X, y)
             assert_allclose(chosen.cv_errors_, np.mean((residuals / slack) ** 2), rtol=1e-7)

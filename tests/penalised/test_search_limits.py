@@ -9,16 +9,16 @@ from sklearn.model_selection import KFold, ShuffleSplit
 from fastlr import ConvergenceWarning, Ridge, RidgeCV, TikhonovCV, difference_matrix
 from tests.support.memory import peak_bytes
 
-RNG = np.random.default_rng(0)
-
 
 def rows(m, p, k=()):
-    X = RNG.standard_normal((m, p))
-    return X, X @ RNG.standard_normal((p, *k)) + RNG.standard_normal((m, *k))
+    rng = np.random.default_rng([m, p])
+    X = rng.standard_normal((m, p))
+    return X, X @ rng.standard_normal((p, *k)) + rng.standard_normal((m, *k))
 
 
 @pytest.mark.parametrize(
-    "cv", [150, KFold(150, shuffle=True, random_state=0), ShuffleSplit(150, test_size=9)]
+    "cv",
+    [150, KFold(150, shuffle=True, random_state=0), ShuffleSplit(150, test_size=9, random_state=0)],
 )
 def test_memory_is_not_folds_times_rows(cv):
     X, y = rows(30_000, 2)
@@ -44,7 +44,7 @@ def test_the_memory_of_folds_is_linear_in_the_targets():
 @pytest.mark.parametrize("kind", ["partition", "overlapping", "repeated rows"])
 def test_many_folds_against_refits(kind, shape):
     X, Y = rows(*shape, (3,))
-    weights = RNG.uniform(0.5, 2, len(X))
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
     folds = list(
         (
             KFold(25, shuffle=True, random_state=0)
@@ -68,13 +68,13 @@ def test_many_folds_against_refits(kind, shape):
 def discrepancy_problems():
     yield "tall", RidgeCV(), *rows(80, 5)
     X, y = rows(20, 40)
-    yield "wide", RidgeCV(), np.vstack([X, X]), np.r_[y - 1, y + 1][:40]
+    yield "wide", RidgeCV(), np.vstack([X, X]), np.r_[y - 1, y + 1]
     X = sparse.vstack([sparse.identity(150)] * 2, format="csr")
     yield (
         "banded",
         TikhonovCV(R=difference_matrix(150), fit_intercept=False),
         X,
-        RNG.normal(size=300),
+        np.random.default_rng(0).normal(size=300),
     )
 
 

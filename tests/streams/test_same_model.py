@@ -39,7 +39,8 @@ def test_fit_then_more_rows_of_other_kinds(make):
 
 @each_model
 @pytest.mark.parametrize("to_sparse", [False, True])
-def test_a_first_fit_with_more_columns_than_rows(make, to_sparse, recwarn):
+@pytest.mark.filterwarnings("ignore::fastlr.RankWarning")
+def test_a_first_fit_with_more_columns_than_rows(make, to_sparse):
     X, y, _ = rows()
     model = make().fit(sparse.csr_array(X[:3]) if to_sparse else X[:3], y[:3])
     assert_same_fit(model.partial_fit(X[3:], y[3:]), make().fit(X, y))

@@ -5,6 +5,11 @@ from fractions import Fraction
 import numpy as np
 
 
+def rational(values):
+    """Floats as Fractions, exactly."""
+    return np.vectorize(Fraction, otypes=[object])(np.asarray(values, float))
+
+
 def _integers(column):
     """Python integers and one power of two that together give a float column exactly."""
     mantissas, exponents = np.frexp(np.asarray(column, float))

@@ -1,13 +1,11 @@
 """Check a `Path` against refits."""
 
-import warnings
-
 import numpy as np
 
-import fastlr
 from fastlr._input.data import check_training_data
 from fastlr._tuning import routes
 from fastlr._tuning.held_out import held_out_squares
+from tests.support.warned import quietly
 
 
 def path_of(model, X, y, weights=None):
@@ -19,9 +17,7 @@ def assert_path_matches_refits(model, X, Y, weights, alphas, rtol=1e-8):
     """`model` is a Tikhonov, Y is 2-D, and every weight is positive."""
 
     def errors(alpha, kept):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", fastlr.RankWarning)
-            model.set_params(alpha=alpha).fit(X, Y, weights * kept)
+        quietly(model.set_params(alpha=alpha).fit, X, Y, weights * kept)
         return weights * ((Y - model.predict(X)) ** 2).mean(axis=1)
 
     rows = np.arange(len(Y))

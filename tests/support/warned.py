@@ -1,5 +1,7 @@
 import warnings
 
+import fastlr
+
 
 def fit_and_warnings(model, *data):
     """The fitted model, and every warning that the fit gave."""
@@ -7,3 +9,10 @@ def fit_and_warnings(model, *data):
         warnings.simplefilter("always")
         model.fit(*data)
     return model, caught
+
+
+def quietly(function, *arguments, **options):
+    """Call a function that may give a `RankWarning`, which is otherwise an error in tests."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fastlr.RankWarning)
+        return function(*arguments, **options)
