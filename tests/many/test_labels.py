@@ -157,7 +157,10 @@ def test_the_libraries_agree_and_merge_nothing(kind, has_null):
     expected = [exactly(label) for label in CLOSE[kind].to_pylist()]
     if kind == "fine time":
         expected = [pd.Timedelta(10**12 + extra) for extra in (1, 2, 3)]
-    frames = [convert(table) for convert in LIBRARIES.values()]
+    libraries = dict(LIBRARIES)
+    if kind == "struct" and pd.__version__.startswith("2.0."):  # which cannot hold a struct
+        del libraries["pandas"]
+    frames = [convert(table) for convert in libraries.values()]
     if kind in ("float64", "text", "repeated hour", "timestamp", "zoned timestamp", "duration"):
         frames.append(table.to_pandas())
     for frame in frames:

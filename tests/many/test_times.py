@@ -134,7 +134,9 @@ def test_a_clock_change_does_not_stretch_a_window(start):
 
 def test_windows_are_those_of_pandas():
     frame = pd.DataFrame({"one": 1.0, "firm": np.arange(M) % 3, "row": range(M)}, zoned(SECONDS))
-    theirs = frame.groupby("firm")["one"].rolling("20D").sum().to_numpy()
+    # The windows of pandas 2.0 take every index to be in nanoseconds.
+    in_nanoseconds = frame.set_axis(frame.index.as_unit("ns"))
+    theirs = in_nanoseconds.groupby("firm")["one"].rolling("20D").sum().to_numpy()
     ours = fastlr.fit_rolling(frame[["row"]], Y, "20D", groups=frame["firm"], alpha=1)
     np.testing.assert_array_equal(ours.n_obs[np.argsort(frame["firm"], kind="stable")], theirs)
 
