@@ -1,17 +1,22 @@
 """The examples, and the code in the README and the manual, run, and print what is shown."""
 
+import importlib
+import pkgutil
 import re
 import runpy
 import sys
+from collections import Counter
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
+import fastlr
+
 pytestmark = [pytest.mark.system, pytest.mark.filterwarnings("error::UserWarning")]
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 OUTPUT = re.compile(r"\s*^```text\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]*))?\)")
@@ -63,3 +68,15 @@ def test_links(page):
             assert anchor in [
                 re.sub(r"[^\w\- ]", "", h).lower().replace(" ", "-") for h in headings
             ]
+
+
+def test_reference_has_each_public_name_once():
+    modules = [fastlr] + [
+        importlib.import_module(f"fastlr.{module.name}")
+        for module in pkgutil.iter_modules(fastlr.__path__)
+        if not module.name.startswith("_")
+    ]
+    public = {getattr(module, name) for module in modules for name in module.__all__}
+    reference = "".join(map(text_of, ROOT.glob("docs/reference/*.md")))
+    listed = map(pkgutil.resolve_name, re.findall(r"^::: (\S+)", reference, re.MULTILINE))
+    assert Counter(listed) == Counter(public)
