@@ -9,7 +9,8 @@ from fastlr._estimators.base import Regressor
 from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._estimators.linear_base import LinearModel
 from fastlr._estimators.linear_regression import LinearRegression
-from fastlr._formula.effects import CodedRows, learn_levels
+from fastlr._formula.coded_rows import CodedRows
+from fastlr._formula.effects import learn_levels
 from fastlr._formula.parsing import Formula, parse
 from fastlr._formula.recipe import Recipe, learn_recipe
 from fastlr._formula.rows import (
@@ -91,7 +92,7 @@ def fit_formula(
     if levels is not None:
         absorbed = fit_absorbed(fitted, arrays, levels)
         fit = FormulaFit(fitted, recipe, sample, data, sample_weight, absorbed)
-        fit._coded_rows = CodedRows.of(levels)
+        fit._coded_rows = CodedRows.of(levels, parsed)
         return fit
     fitted.fit(arrays.X, arrays.y, sample.weights)
     return FormulaFit(fitted, recipe, sample, data, sample_weight)

@@ -10,7 +10,7 @@ from fastlr._estimators.absorbed import Absorbed
 from fastlr._estimators.linear_base import LinearModel
 from fastlr._estimators.linear_regression import LinearRegression
 from fastlr._formula.clusters import clusters_at
-from fastlr._formula.effects import CodedRows
+from fastlr._formula.coded_rows import CodedRows
 from fastlr._formula.parsing import columns_of
 from fastlr._formula.recipe import Arrays, Recipe
 from fastlr._formula.rows import (
@@ -246,14 +246,7 @@ class FormulaFit:
         if data is None and cluster is None and cov == "classical":
             summary = method(**options)
         else:
-            coded = self._coded_rows if data is None else None
-            try:
-                summary = self._summary_from_rows(data, cluster, options, coded)
-            except ValueError:
-                if coded is None:
-                    raise
-                # The table may have been sorted in place, so that the codes no longer match it.
-                summary = self._summary_from_rows(data, cluster, options, None)
+            summary = self._summary_from_rows(data, cluster, options)
         if self._absorbed is not None:
             summary = self._absorbed.completed(summary)
         terms, end = {}, int(self._has_intercept)
@@ -360,10 +353,8 @@ class FormulaFit:
             fitted += self._absorbed.sums_at(rows)
         return fitted
 
-    def _summary_from_rows(
-        self, data: Any, cluster: Any, options: dict[str, Any], coded: CodedRows | None
-    ) -> Any:
-        (rows, X, y), weights, factors = self._training_with_levels(data, coded)
+    def _summary_from_rows(self, data: Any, cluster: Any, options: dict[str, Any]) -> Any:
+        (rows, X, y), weights, factors = self._training_with_levels(data)
         options = options | ({} if cluster is None else {"cluster": clusters_at(rows, cluster)})
         if self._absorbed is not None and factors is not None:
             given = check_training_data(X, y, weights, self.estimator, scan=False)
@@ -374,20 +365,18 @@ class FormulaFit:
         """The rows of the fit and their weights. The estimator checks that they are the same."""
         return self._training_with_levels(data)[:2]
 
-    def _training_with_levels(
-        self, data: Any, coded: CodedRows | None = None
-    ) -> tuple[Arrays, Array | None, Factors | None]:
+    def _training_with_levels(self, data: Any) -> tuple[Arrays, Array | None, Factors | None]:
         table, factors = self._table(data), None
         if self._is_weighted and self._sample_weight is None:
             raise ValueError(
                 "The weights of this fit were an array, which a pickle leaves out. Fit with "
                 "sample_weight as the name of a column."
             )
-        if coded is not None:
+        formula, coded = self._recipe.formula, self._coded_rows
+        if data is None and coded is not None and coded.matches(table, formula):
             sample, factors = coded.within(table, self._sample_weight)
         else:
-            columns = self._recipe.formula.columns
-            sample = training_sample(table, columns, self._sample_weight, "drop")
+            sample = training_sample(table, formula.columns, self._sample_weight, "drop")
             if self._absorbed is not None:
                 sample, factors = self._absorbed.without_singletons(sample)
         arrays = self._apply(sample.rows, with_y=True)

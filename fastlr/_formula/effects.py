@@ -9,8 +9,7 @@ import numpy as np
 from fastlr._core.effects.prepare import without_singletons
 from fastlr._formula.evaluation import Labels, State, check_row_by_row, evaluate
 from fastlr._formula.parsing import Expression, Term, label_of
-from fastlr._formula.rows import Sample, Selection, read_weights
-from fastlr._formula.table import Table
+from fastlr._formula.rows import Sample, Selection
 from fastlr._formula.text import warn_of_near_duplicates
 from fastlr._formula.variables import plain_labels, undefined
 from fastlr._input.labels import Coded, code, objects
@@ -76,34 +75,6 @@ class Levels(NamedTuple):
     counts: list[Array]  # of the rows in each level
     sample: Sample  # without the singletons
     n_singletons: int
-
-
-class CodedRows(NamedTuple):
-    """The levels of a fit's rows, which spare its summary the coding of text. Never pickled.
-
-    They are copies, in few bytes each. If the table has since been changed, the within columns
-    that they give are not those of the fit, and the summary's check of its data raises.
-    """
-
-    factors: Factors
-    positions: Array | None  # in the table, as for a `Selection`
-    n_rows: int  # of the table
-
-    @classmethod
-    def of(cls, levels: Levels) -> "CodedRows":
-        codes, sizes = levels.factors
-        small = [c.astype(np.min_scalar_type(n)) for c, n in zip(codes, sizes, strict=True)]
-        rows = levels.sample.rows
-        return cls(Factors(small, sizes), rows.positions, rows.table.n_rows)
-
-    def within(self, table: Table, sample_weight: Any) -> tuple[Sample, Factors]:
-        """The rows of the fit in its own table, and their levels."""
-        if table.n_rows != self.n_rows:
-            raise ValueError("The table has been changed since the fit.")
-        rows, weights = Selection(table, self.positions), read_weights(table, sample_weight)
-        sample = Sample(rows, None if weights is None else rows.take(weights), 0)
-        codes, sizes = self.factors
-        return sample, Factors([each.astype(np.intp) for each in codes], sizes)
 
 
 def learn_levels(terms: tuple[Term, ...], sample: Sample) -> Levels:
