@@ -142,6 +142,7 @@ class _Parser:
         context = {"__formulaic_variables_available__": list(map(alias_of, available))}
         try:
             self.tokens = list(tokenize(self.code))
+            self._refuse_fixest_syntax()
             sides = DefaultFormulaParser().get_terms(self.code, context=context)
         except (FormulaicError, SyntaxError) as error:
             reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
@@ -149,6 +150,19 @@ class _Parser:
         if not getattr(sides, "lhs", None):
             raise self._fault("needs a target on the left of a tilde, as in 'y ~ x'")
         return sides
+
+    def _refuse_fixest_syntax(self) -> None:
+        """Two forms that R's fixest takes after the bar, and that would fail obscurely here."""
+        after_bar = itertools.dropwhile(lambda token: token.token[0] != "|", self.tokens)
+        for before, token in itertools.pairwise(after_bar):
+            if before.token == "^" and token.kind.value in ("name", "python"):
+                raise self._fault("joins effects with '^'. For their combinations, write a:b")
+            indexed, bracket, _ = token.token.partition("[")
+            if bracket and name_of(indexed) in self.columns:
+                raise self._fault(
+                    f"has {name_of(token.token)!r} after its bar, but a slope for each level "
+                    "cannot be absorbed. Put it before the bar, as in 'y ~ x:C(a) | a'"
+                )
 
     def _check_tokens(self) -> None:
         """Refuse what the grammar would accept and silently drop, such as z in ``y - z ~ x``."""

@@ -36,14 +36,31 @@ def namespace() -> dict[str, Any]:
 
     names = {name: TRANSFORMS[name] for name in ("I", "contr", *WITH_STATE, *_CONTRASTS)}
     names |= {name: getattr(np, name) for name in _FROM_NUMPY}
-    names |= {name: functools.partial(_cubic_spline, names[name]) for name in ("cr", "cs", "cc")}
-    return names | {"np": np, "C": _categorise, "bs": _b_spline, "poly": _polynomial}
+    bases: dict[str, Any] = {
+        "poly": _polynomial,
+        "bs": _b_spline,
+        "cr": functools.partial(_natural_spline, names["cr"]),
+        "cs": functools.partial(_natural_spline, names["cs"]),
+        "cc": functools.partial(_cubic_spline, names["cc"]),
+    }
+    names |= {name: functools.partial(_of_one_column, name, each) for name, each in bases.items()}
+    return names | {"np": np, "C": _categorise}
 
 
 def _categorise(
     data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True
 ) -> Categorised:
     return Categorised(data, contrasts, levels, spans_intercept)
+
+
+def _of_one_column(name: str, basis: Any, *args: Any, **options: Any) -> Any:
+    """R's poly takes several columns, and here the second would be read as the degree."""
+    if len(args) > 1 and np.ndim(args[1]):
+        raise ValueError(
+            f"{name} takes one column and then a number. For two columns, write "
+            f"{name}(x, 3) + {name}(z, 3), or join them with * to add their products"
+        )
+    return basis(*args, **options)
 
 
 def _b_spline(x: Any, *args: Any, _state: dict[str, Any], **options: Any) -> Any:
@@ -65,6 +82,17 @@ def _b_spline(x: Any, *args: Any, _state: dict[str, Any], **options: Any) -> Any
     return basis_spline(x, *args, _state=_state, **options)
 
 
+def _natural_spline(spline: Any, x: Any, df: Any = None, *args: Any, **options: Any) -> Any:
+    """formulaic fails on one that has no knot between its ends. Centring takes a column away."""
+    least = 3 if not args and options.get("constraints") is None else 2
+    if df is not None and df < least:
+        raise ValueError(
+            f"df must be at least {least}. With less, a natural spline is at most a straight line, "
+            "for which the column itself will do"
+        )
+    return _cubic_spline(spline, x, df, *args, **options)
+
+
 def _cubic_spline(spline: Any, *args: Any, _state: dict[str, Any], **options: Any) -> Any:
     """A basis without constraints adds up to one. formulaic would let it repeat the intercept."""
     from formulaic.materializers.types import FactorValues
@@ -79,6 +107,8 @@ def _polynomial(x: Any, degree: int = 1, raw: bool = False, *, _state: dict[str,
     from formulaic.transforms import poly
     from pandas import unique
 
+    if not isinstance(degree, int | np.integer) or degree < 1:
+        raise ValueError(f"the degree must be an integer of at least 1, got {degree!r}")
     if not raw and not _state and (count := len(unique(np.asarray(x)))) <= degree:
         raise ValueError(f"the degree must be less than the number of distinct values, {count}")
     return poly(x, degree, raw, _state=_state)
