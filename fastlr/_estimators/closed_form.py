@@ -86,6 +86,14 @@ class ClosedForm(LinearModel):
             self._fit_ = Fit(stored.pop("_objective_"), stored.pop("_moments_", None), relied)
 
 
+def require_one_target(purpose: str, n_targets: int) -> None:
+    if n_targets > 1:
+        raise ValueError(
+            f"{purpose} is for a fit of one target, and this one has {n_targets}. "
+            "Fit each column of y by itself."
+        )
+
+
 class Mergeable(ClosedForm):
     """A closed-form model whose objective is known before it sees the rows."""
 

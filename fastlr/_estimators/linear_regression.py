@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fastlr._estimators.closed_form import Mergeable
+from fastlr._estimators.closed_form import Mergeable, require_one_target
 from fastlr._inference import sandwich
 from fastlr._inference.analysis import Analysis
 from fastlr._inference.clusters import read_cluster, read_compound_groups
 from fastlr._inference.influence import Influence, measure_influence
-from fastlr._inference.prediction import fitted_errors
+from fastlr._inference.prediction import fitted_errors, fitted_values
 from fastlr._inference.report import summarise
 from fastlr._inference.rows import TrainingRows
 from fastlr._inference.summary import Summary
@@ -212,10 +212,7 @@ class LinearRegression(Mergeable):
         interval = check_interval(
             kind, level, sample_weight, query, weighted_fit=analysis.is_weighted
         )
-        solution = analysis.solution
-        fitted, finite = query.X.times(solution.coef[0], solution.intercept.item())
-        if not finite:
-            query.check_values()
+        fitted = fitted_values(analysis.solution, query)
         sigma = analysis.in_residual_units(analysis.sigma)
         return interval.limits(fitted, fitted_errors(analysis, query), sigma, analysis.df_residual)
 
@@ -249,11 +246,7 @@ class LinearRegression(Mergeable):
         fit = self._fitted(purpose).fit
         fit.require_no_active_bound(purpose)
         moments = fit.moments
-        if moments.n_targets > 1:
-            raise ValueError(
-                f"{purpose} is for a fit of one target, and this one has {moments.n_targets}. "
-                "Fit each column of y by itself."
-            )
+        require_one_target(purpose, moments.n_targets)
         analysis: Analysis | None = self.__dict__.get(_CACHE)
         if analysis is None or analysis.moments is not moments:
             self.rank_  # noqa: B018  (a solve that was put off gives its warning now)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._estimators.closed_form import ClosedForm
+from fastlr._estimators.closed_form import ClosedForm, require_one_target
 from fastlr._estimators.continuing import lock_of
 from fastlr._inference.posterior.base import Posterior
 from fastlr._inference.posterior.report import summarise_posterior
 from fastlr._inference.posterior.routes import own_posterior, posterior_of_rows, too_large
 from fastlr._inference.posterior.unseen import with_unseen_levels
+from fastlr._inference.prediction import fitted_values
 from fastlr._inference.summary import Summary
 from fastlr._input.data import TrainingData, check_training_data
 from fastlr._input.intervals import check_interval, check_level
@@ -125,10 +126,7 @@ class WithPosterior(ClosedForm):
             interval = check_interval(
                 kind, level, sample_weight, query, weighted_fit=posterior.is_weighted
             )
-            solution, sigma = posterior.solution, posterior.sigma
-            fitted, finite = query.X.times(solution.coef[0], solution.intercept.item())
-            if not finite:
-                query.check_values()
+            fitted, sigma = fitted_values(posterior.solution, query), posterior.sigma
             scales = posterior.fitted_scales(query.X)
             errors = sigma * with_unseen_levels(scales, query.X, self._fit_.objective)
         with np.errstate(invalid="ignore"):  # with next to no degrees of freedom, t is infinite
@@ -136,11 +134,7 @@ class WithPosterior(ClosedForm):
 
     def _posterior(self, purpose: str, data: TrainingData | None = None) -> Posterior:
         """The caller holds the lock. `data` is what a user gives as the training rows."""
-        if np.ndim(self.coef_) > 1 and len(self.coef_) > 1:
-            raise ValueError(
-                f"{purpose} is for a fit of one target, and this one has {len(self.coef_)}. "
-                "Fit each column of y by itself."
-            )
+        require_one_target(purpose, len(np.atleast_2d(self.coef_)))
         fit = self._fit_
         fit.require_no_active_bound(purpose)
         if data is not None and data.n_targets > 1:

@@ -12,6 +12,7 @@ from fastlr._linalg.tolerances import EPSILON
 from fastlr._runtime.blas import interruptibly
 from fastlr._solve.explained import explained_squares
 from fastlr._solve.factored import Factored
+from fastlr._solve.problem import Solution
 from fastlr._types import Array
 
 # The relative error of a leverage is about EPSILON times the condition number of the Gram matrix,
@@ -81,8 +82,7 @@ class Analysis:
             return math.inf if self.df_residual > 0 else math.nan
         log_variance = math.log(self.rss / self.n_obs)
         log_variance += math.log(4) * int(self.units[0] + self.units[-1])
-        per_row = math.log(2 * math.pi) + 1 + log_variance
-        return (self.moments.log_weight_sum - self.n_obs * per_row) / 2
+        return gaussian_log_likelihood(log_variance, self.n_obs, self.moments.log_weight_sum)
 
     @property
     def is_weighted(self) -> bool:
@@ -144,7 +144,17 @@ class Analysis:
 
     @property
     def identified(self) -> Array:
-        """Which coefficients are the same in every minimiser. Intercept first."""
-        slopes = np.ones(self.moments.n_features, bool)
-        slopes[list(self.solution.dependent)] = False
-        return np.r_[not self.solution.repeats_intercept, slopes] if self.has_intercept else slopes
+        return identified_in(self.solution, self.has_intercept)
+
+
+def identified_in(solution: Solution, has_intercept: bool) -> Array:
+    """Which coefficients are the same in every minimiser. Intercept first."""
+    slopes = np.ones(solution.coef.shape[1], bool)
+    slopes[list(solution.dependent)] = False
+    return np.r_[not solution.repeats_intercept, slopes] if has_intercept else slopes
+
+
+def gaussian_log_likelihood(log_variance: float, n_obs: int, log_weight_sum: float) -> float:
+    """At its maximum, where the variance of a row of weight 1 is RSS / n_obs."""
+    per_row = math.log(2 * math.pi) + 1 + log_variance
+    return (log_weight_sum - n_obs * per_row) / 2

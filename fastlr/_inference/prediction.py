@@ -1,4 +1,4 @@
-"""The standard error of the fitted value at new rows."""
+"""The fitted value at new rows, and its standard error."""
 
 import math
 
@@ -10,12 +10,21 @@ from fastlr._inference.sparse_rows import sparse_rows
 from fastlr._input.data import Query
 from fastlr._linalg.tolerances import EPSILON
 from fastlr._runtime.threads import parallel_map
+from fastlr._solve.problem import Solution
 from fastlr._types import Array
 from fastlr.exceptions import RankWarning, _warn
 
 # A new row may miss a dependency by this many standard deviations of the columns. The margin is
 # wide, since the rank rule lets the training rows miss it by 1e-12.
 _OFF_DEPENDENCY = 1e-9
+
+
+def fitted_values(solution: Solution, query: Query) -> Array:
+    """Of one target. They come from the solution, since users may have assigned to `coef_`."""
+    fitted, is_finite = query.X.times(solution.coef[0], solution.intercept.item())
+    if not is_finite:
+        query.check_values()
+    return fitted
 
 
 def fitted_errors(analysis: Analysis, query: Query) -> Array:

@@ -9,7 +9,7 @@ from fastlr._inference.analysis import Analysis
 from fastlr._inference.hypothesis import Terms
 from fastlr._inference.sandwich import Estimate, Sandwich, are_below
 from fastlr._inference.summary import Summary
-from fastlr._inference.wald import WELL_DETERMINED, Spread, WaldBasis, f_statistic
+from fastlr._inference.wald import SINGULAR, WELL_DETERMINED, Spread, WaldBasis, f_statistic
 from fastlr._input.intervals import t_multiplier
 from fastlr._input.schema import Schema, list_some
 from fastlr._runtime.blas import interruptibly
@@ -17,7 +17,6 @@ from fastlr._types import Array
 
 # A robust error this far below the classical one is the rounding of an exact zero.
 _VANISHING = 1e-11
-_SINGULAR = 1e-13  # a variance under this share of the largest is lost in the rounding of Ω
 # With residuals this many times `Analysis.resolution`, the RSS has only about six right digits.
 _FEW_DIGITS = 1e3
 
@@ -117,7 +116,7 @@ def _wald_basis(analysis: Analysis, robust: Sandwich | None, covariance: Array) 
         if estimate.far_scores is not None:
             middle = middle + estimate.far_scores @ estimate.far_scores.T
         size = max(np.abs(middle).sum(axis=0).max(initial=0), estimate.size) / analysis.sigma**2
-        middle, size = middle / analysis.sigma**2, max(size, _VANISHING**2 / _SINGULAR)
+        middle, size = middle / analysis.sigma**2, max(size, _VANISHING**2 / SINGULAR)
 
     coefficients, null_space = np.zeros(len(norms)), basis.null_space
     coefficients[first + basis.kept] = basis.slopes.hi
@@ -244,6 +243,6 @@ def _wald(estimate: Estimate) -> float:
     except np.linalg.LinAlgError:
         return math.nan
     # The trace of the inverse is within a factor of p of one over the smallest eigenvalue.
-    if np.linalg.norm(inverse_root) ** -2 <= max(_SINGULAR * largest, _VANISHING**2):
+    if np.linalg.norm(inverse_root) ** -2 <= max(SINGULAR * largest, _VANISHING**2):
         return math.nan
     return float(((inverse_root @ explained) ** 2).mean())

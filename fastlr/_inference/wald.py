@@ -19,7 +19,7 @@ _REPEATED = 1e-13  # a unit row of L that is this close to the span of others re
 _UNDETERMINED = 1e-9  # and one with more than this along a dependency of the columns is unknown
 # The smallest variance of a hypothesis, as a share of the terms that it is summed from. Above the
 # first, F has about 11 right digits. Below the second, it cannot be told from a rounded zero.
-WELL_DETERMINED, _SINGULAR = 1e-5, 1e-13
+WELL_DETERMINED, SINGULAR = 1e-5, 1e-13
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,7 +161,7 @@ def f_statistic(matrix: Array, gaps: Array, spreads: list[Spread]) -> float:
     """From the form of the covariance that gives most digits; NaN if it is singular in all."""
     from scipy.linalg import solve_triangular
 
-    statistic, best = math.nan, _SINGULAR
+    statistic, best = math.nan, SINGULAR
     for loadings, middle, size in spreads:
         # The restrictions are made orthonormal first, so that their condition is never squared.
         axes, triangle = np.linalg.qr((matrix @ loadings).T)
@@ -184,7 +184,7 @@ def _is_positive(covariance: Array) -> Array:
 
 def _errors_of(matrix: Array, errors: Array, spreads: list[tuple[Spread, Array]]) -> Array:
     """The standard error of each row's combination."""
-    found, best = np.full(len(matrix), np.nan), np.full(len(matrix), _SINGULAR)
+    found, best = np.full(len(matrix), np.nan), np.full(len(matrix), SINGULAR)
     for (loadings, middle, size), unknown in spreads:
         rows = matrix @ loadings
         lengths = np.hypot.reduce(rows, axis=1, initial=0.0)

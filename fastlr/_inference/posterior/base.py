@@ -37,14 +37,6 @@ class Posterior:
             self.residual_norm / math.sqrt(self.df_residual) if self.df_residual > 0 else math.nan
         )
 
-    @property
-    def identified(self) -> Array:
-        """Which coefficients the rows and the penalty together determine. Intercept first."""
-        known = np.ones(1 + self.solution.coef.shape[1], bool)
-        known[0] = not self.solution.repeats_intercept
-        known[1 + np.array(self.solution.dependent, np.intp)] = False
-        return known[int(not self.has_intercept) :]
-
     def rows_have_changed(self) -> bool:
         """Whether the X that this was made from, if it still reads it, has been written to."""
         return False

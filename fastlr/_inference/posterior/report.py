@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastlr._inference.analysis import gaussian_log_likelihood, identified_in
 from fastlr._inference.posterior.base import Posterior
 from fastlr._inference.report import terms_of
 from fastlr._inference.summary import Summary
@@ -17,7 +18,7 @@ def summarise_posterior(
 ) -> Summary:
     solution, first = posterior.solution, int(posterior.has_intercept)
     names = ["intercept"] * first + schema.display_names()
-    known, sigma = posterior.identified, posterior.sigma
+    known, sigma = identified_in(solution, posterior.has_intercept), posterior.sigma
     n_obs, dof = posterior.n_obs, posterior.df_residual
     coefficients = np.where(known, np.r_[solution.intercept[:first], solution.coef[0]], np.nan)
     errors, covariance = np.where(known, sigma * posterior.coefficient_scales(), np.nan), None
@@ -32,11 +33,8 @@ def summarise_posterior(
     residual, defined = posterior.residual_norm, 1.0 if dof > 0 else math.nan
     unexplained = (residual / posterior.total_norm) ** 2 if posterior.total_norm else math.nan
     log_variance = 2 * math.log(residual) - math.log(n_obs) if residual else -math.inf
-    per_row = math.log(2 * math.pi) + 1 + log_variance
-    likelihood, parameters = (
-        (posterior.log_weight_sum - n_obs * per_row) / 2 * defined,
-        n_obs - dof + 1,
-    )
+    likelihood = gaussian_log_likelihood(log_variance, n_obs, posterior.log_weight_sum) * defined
+    parameters = n_obs - dof + 1
     return Summary(
         names=names,
         coefficients=coefficients,
