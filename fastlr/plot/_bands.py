@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._estimators.closed_form import ClosedForm
 from fastlr._types import Array
 from fastlr.exceptions import SparseDataWarning
 from fastlr.plot._canvas import percent
-from fastlr.plot._reading import estimator_of
+from fastlr.plot._reading import estimator_of, has_active_bound
 
 _CURVE_POINTS = 400
 
@@ -23,10 +22,7 @@ def grid_over(x: Array) -> Array:
 
 def band_of(model: Any, rows: Any, kind: str, level: float) -> Array | None:
     """The limits at these rows, if the model has any."""
-    estimator = estimator_of(model)
-    if not hasattr(estimator, "predict_interval"):
-        return None
-    if isinstance(estimator, ClosedForm) and estimator._fit_.has_active_bound:
+    if not hasattr(estimator_of(model), "predict_interval") or has_active_bound(model):
         return None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SparseDataWarning)  # `predict` has warned already

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._estimators.base import Regressor
+from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._estimators.linear_regression import LinearRegression
 from fastlr._inference.summary import Summary
 from fastlr._input.intervals import check_level
@@ -13,7 +14,7 @@ from fastlr._input.schema import Schema
 from fastlr._runtime.parameters import check_flag
 from fastlr._types import Array
 from fastlr.plot._canvas import DATA, GUIDE, axes_of_names, literal, percent
-from fastlr.plot._reading import check_model, estimator_of
+from fastlr.plot._reading import check_model, estimator_of, has_active_bound
 
 _CROWDED = 50  # with more coefficients than this, the marks are smaller
 
@@ -27,7 +28,8 @@ def coefficients(
     ----------
     model : fitted linear model, FormulaFit or Summary
         A `LinearRegression` gets classical intervals, and a `Summary` keeps its own, which may be
-        robust. Any other model with ``coef_`` gets the estimates alone.
+        robust. Any other model with ``coef_``, or one with an active bound, gets the estimates
+        alone.
     level : float, default 0.95
         For a `LinearRegression`.
     intercept : bool, default False
@@ -46,7 +48,7 @@ def coefficients(
     'coefficient, with 95% interval'
     """
     level, intercept = check_level(level), check_flag("intercept", intercept)
-    if isinstance(estimator_of(model), LinearRegression):
+    if isinstance(estimator_of(model), LinearRegression) and not has_active_bound(model):
         model = model.summary(level=level)
     label, limits = "coefficient", None
     if isinstance(model, Summary):
@@ -58,6 +60,8 @@ def coefficients(
             label += f" ({model._errors})" * (model._errors != "classical")
     else:
         names, values = _estimates(estimator_of(model), intercept)
+        if isinstance(model, FormulaFit) and model._absorbed is not None:
+            values = model.coefficients  # NaN where the effects explain a column
 
     if not names:
         raise ValueError("The model has only an intercept: pass intercept=True to draw it.")

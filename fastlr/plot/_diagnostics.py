@@ -13,7 +13,13 @@ from fastlr._inference.influence import Influence
 from fastlr._types import Array
 from fastlr.exceptions import SparseDataWarning
 from fastlr.plot._canvas import GUIDE, MAX_POINTS, MODEL, axes_or_new, bins, brief, cloud, pyplot
-from fastlr.plot._reading import estimator_of, predictions, read_data, read_formula_fit
+from fastlr.plot._reading import (
+    estimator_of,
+    has_active_bound,
+    predictions,
+    read_data,
+    read_formula_fit,
+)
 
 _NAMED_ROWS = 3
 _QUANTILES = 1000
@@ -30,8 +36,9 @@ def diagnostics(
     Parameters
     ----------
     model : fitted estimator or FormulaFit
-        Only a `LinearRegression` without absorbed effects has leverages. For any other, residuals
-        are divided by their root mean square, and the last panel shows them in the rows' order.
+        Only a `LinearRegression` without absorbed effects or an active bound has leverages. For any
+        other, residuals are divided by their root mean square, and the last panel shows them in
+        the rows' order.
     X, y, sample_weight
         The training data. Residuals are multiplied by √weight. A `FormulaFit` needs none, or
         after a pickle its table as X.
@@ -48,15 +55,12 @@ def diagnostics(
     >>> len(fastlr.plot.diagnostics(fastlr.LinearRegression().fit(X, y), X, y).axes)
     4
     """
-    has_leverage = isinstance(estimator_of(model), LinearRegression)
+    has_leverage = isinstance(estimator_of(model), LinearRegression) and not has_active_bound(model)
     if isinstance(model, FormulaFit):
         seen = read_formula_fit(model, X, y, sample_weight)
         table, fitted, weights, target = seen.rows.table, seen.fitted(), seen.weights, seen.target
-        rows, index, residuals = (
-            seen.rows.take(np.arange(table.n_rows)),
-            table.index,
-            seen.y - fitted,
-        )
+        rows, index = seen.rows.take(np.arange(table.n_rows)), table.index
+        residuals = seen.y - fitted
         influence = model.influence(X) if has_leverage and model._absorbed is None else None
     else:
         data = read_data(model, X, y, sample_weight)

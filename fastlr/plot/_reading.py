@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._estimators.base import Regressor
+from fastlr._estimators.closed_form import ClosedForm
 from fastlr._estimators.formula_fit import FormulaFit
 from fastlr._formula.parsing import columns_of
 from fastlr._formula.rows import Selection
@@ -34,6 +35,13 @@ class Observed(NamedTuple):
 def estimator_of(model: Any) -> Any:
     """The model itself, or the estimator within a `FormulaFit`."""
     return model.estimator if isinstance(model, FormulaFit) else model
+
+
+def has_active_bound(model: Any) -> bool:
+    """Such a fit has no standard errors or leverages, and is drawn without them."""
+    estimator = estimator_of(model)
+    is_fitted = isinstance(estimator, ClosedForm) and estimator.__sklearn_is_fitted__()
+    return is_fitted and bool(estimator._fit_.has_active_bound)
 
 
 def read_formula_fit(model: FormulaFit, data: Any, y: Any, sample_weight: Any) -> Observed:
