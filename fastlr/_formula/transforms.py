@@ -83,9 +83,10 @@ def _b_spline(x: Any, *args: Any, _state: dict[str, Any], **options: Any) -> Any
 
 
 def _natural_spline(spline: Any, x: Any, df: Any = None, *args: Any, **options: Any) -> Any:
-    """formulaic fails on one that has no knot between its ends. Centring takes a column away."""
-    least = 3 if not args and options.get("constraints") is None else 2
-    if df is not None and df < least:
+    """formulaic fails on one that has no knot between its ends. A constraint takes a column away."""
+    constraints = options.get("constraints")
+    least = 3 if constraints is None else 3 - len(np.atleast_2d(constraints))
+    if df is not None and not args and df < least:
         raise ValueError(
             f"df must be at least {least}. With less, a natural spline is at most a straight line, "
             "for which the column itself will do"
