@@ -11,7 +11,7 @@ from typing import Any
 from fastlr._runtime.blas import serial_blas
 from fastlr._runtime.config import config
 
-_FAN_IN = 8
+_FAN_IN = 8  # results that one task merges, and so holds in memory at once
 _ARRAYS = (("dask.array", "Array"), ("dask.array.core", "Array"))  # two, with expression arrays
 _FRAMES = (("dask.dataframe", "DataFrame"), ("dask.dataframe", "Series"))
 

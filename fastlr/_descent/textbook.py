@@ -12,7 +12,7 @@ from fastlr._descent.penalty import norm
 from fastlr._descent.run import Outcome, Plan
 from fastlr._types import Array
 
-_PROBED_ROWS = 1024
+_PROBED_ROWS = 1024  # at the end of the last epoch, whose loss is read again for divergence
 
 
 def descend_by_the_book(problem: Problem, plan: Plan) -> Outcome:

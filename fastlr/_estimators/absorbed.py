@@ -123,7 +123,7 @@ class Absorbed:
 
 
 def check_can_absorb(estimator: Any) -> None:
-    """Before any rows are read."""
+    """Refuse an estimator that cannot absorb effects, before any are coded."""
     if isinstance(estimator, RidgeCV | TikhonovCV):
         needs = f'With absorbed effects, {type(estimator).__name__} needs criterion="gcv"'
         if estimator.criterion == "loo" or estimator.cv is not None:
@@ -175,6 +175,8 @@ def fit_absorbed(estimator: Any, arrays: Arrays, levels: Levels) -> Absorbed:
 
 
 class _WithinPath(MomentPath):
+    """The fits of a within regression, whose effects have taken degrees of freedom too."""
+
     n_absorbed = 0
 
     def residual_dof(self, alphas: Array) -> Array:
@@ -183,7 +185,7 @@ class _WithinPath(MomentPath):
 
 
 def _fit_slopes(estimator: Any, least: Factored, schema: Schema) -> list[int]:
-    """Returns those that are not identified."""
+    """Give the estimator the fit of these moments, and return the slopes that they leave open."""
     results: dict[str, Any] = {}
     if isinstance(estimator, Mergeable):
         fit = Fit(estimator._objective(schema, 1), least.moments)

@@ -12,11 +12,11 @@ from fastlr._runtime.optional import is_sparse
 from fastlr._solve.fit import Fit
 
 _MAX_CONDITION = 1e5  # sums in float64 then still give ten digits
-_N_LOCKS = 61
+_N_LOCKS = 61  # a prime, so that aligned addresses spread over all of them
 
 
 def lock_of(estimator: object) -> Any:
-    """Held to change an estimator's fit. They share locks, so that none has one as state."""
+    """Held to change an estimator's fit. It is from a shared pool, as a lock cannot be pickled."""
     return _locks[id(estimator) % _N_LOCKS]
 
 

@@ -298,6 +298,7 @@ class FormulaFit:
         return self._recipe.formula.has_intercept and is_global and self._absorbed is None
 
     def _method(self, name: str) -> Any:
+        """The estimator's method of this name, if this fit can use it."""
         if not hasattr(type(self.estimator), name):
             raise InvalidKindError(
                 f"{type(self.estimator).__name__} has no {name}. LinearRegression has."
@@ -325,7 +326,7 @@ class FormulaFit:
         return Table(self._data if data is None else data)
 
     def _arrays(self, data: Any, with_y: bool = False, for_interval: bool = False) -> Any:
-        """At the rows that have a prediction. If none has, X and y are None."""
+        """The rows that have a prediction, and X and y at them, which are None if no row has."""
         formula = self._recipe.formula
         names = formula.columns if with_y else columns_of(formula.predictors)
         rows = complete_rows(self._table(data), names)

@@ -46,6 +46,8 @@ def check_resolution(data: TrainingData, model: Model, bandwidth: float | None =
 
 
 class LocalEstimator(Regressor):
+    """An estimator that keeps its rows, and fits a polynomial at each query."""
+
     degree: int
     standardize: bool | str
     cv: Any

@@ -41,6 +41,8 @@ class _Rule(NamedTuple):
 
 
 class _ChosenAlpha(Penalised):
+    """A penalised model whose `fit` searches for alpha."""
+
     alphas: Any
     criterion: str
     cv: Any

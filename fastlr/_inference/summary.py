@@ -91,7 +91,7 @@ class Summary(Versioned):
         super().__setstate__(state)
         if "rss" not in vars(self):  # format 1
             squares = self.sigma * self.sigma * self.df_residual if self.df_residual > 0 else 0.0
-            vars(self).update(vars(Summary(**vars(self), rss=squares)))
+            vars(self).update(vars(Summary(**vars(self), rss=squares)))  # with the new defaults
 
     @with_serial_blas
     def test(self, hypothesis: Any, value: Any = 0) -> WaldTest:

@@ -13,7 +13,7 @@ from fastlr._local.job import ignore
 from fastlr._local.smoother import Smoother, subset
 from fastlr._types import Array
 
-MOST_ROWS_FOR_EXACT_DOF = 1000
+MOST_ROWS_FOR_EXACT_DOF = 1000  # the exact δ₂ takes m² numbers and m³ operations
 _LEAST_DELTA_PER_ROW = 1e-9  # below it, δ₁ is mostly rounding
 
 

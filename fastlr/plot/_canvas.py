@@ -10,8 +10,8 @@ from fastlr._types import Array
 
 DATA, MODEL, GUIDE = "#2f6690", "#d1495b", "#777777"
 
-MAX_POINTS = 5000
-_CELLS = (180, 130)
+MAX_POINTS = 5000  # more would hide one another, and are drawn as a density
+_CELLS = (180, 130)  # of a density, across and up
 _SPARSE_CELL = 2  # a cell with no more rows shows them one by one
 # A new figure has wide rows for this many names, and narrow ones for up to that many.
 _ROOMY_NAMES, _MAX_NAMES = 40, 150

@@ -18,7 +18,7 @@ _CRITERIA = {
     "lcurve": "minus the curvature of the L-curve",
     "discrepancy": "RSS less that expected from the noise",
 }
-_MANY_CURVES = 20
+_MANY_CURVES = 20  # more are drawn as thin lines, or they would merge
 _LOG_FROM = 20  # an axis is logarithmic if its largest value is this many times its smallest
 
 

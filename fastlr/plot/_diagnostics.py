@@ -22,8 +22,8 @@ from fastlr.plot._reading import (
 )
 
 _NAMED_ROWS = 3
-_QUANTILES = 1000
-_MIN_BIN_ROWS = 20
+_QUANTILES = 1000  # drawn at most, which is more than a panel has pixels across
+_MIN_BIN_ROWS = 20  # the mean of fewer is too noisy to draw as a trend
 
 
 def diagnostics(
