@@ -83,7 +83,7 @@ def _b_spline(x: Any, *args: Any, _state: dict[str, Any], **options: Any) -> Any
 
 
 def _natural_spline(spline: Any, x: Any, df: Any = None, *args: Any, **options: Any) -> Any:
-    """formulaic fails on one that has no knot between its ends. A constraint takes a column away."""
+    """formulaic fails on one with no knot between its ends. A constraint takes a column away."""
     constraints = options.get("constraints")
     least = 3 if constraints is None else 3 - len(np.atleast_2d(constraints))
     if df is not None and not args and df < least:
