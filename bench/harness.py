@@ -30,6 +30,12 @@ class Comparison:
     def seconds(self, name: str = OURS) -> float:
         return self.timings[name].seconds
 
+    def add_once(
+        self, name: str, call: Callable[[], Any], error: Callable[[Any], float] | None
+    ) -> None:
+        """Time a contender that takes seconds by a single call."""
+        self.timings |= time_side_by_side({name: call}, error, rounds=1, budget=0.0)
+
     def faster_than(self, *peers: str, times: float) -> None:
         """Target: at least `times` as fast as the fastest of the peers that ran."""
         ran = [peer for peer in peers if peer in self.timings]

@@ -8,9 +8,8 @@ import pytest
 from sklearn import linear_model
 
 import fastlr
-from bench.harness import OURS, time_side_by_side
-from bench.problems import correlated, words
-from bench.test_real_data import flights
+from bench.harness import OURS
+from bench.problems import correlated, flights, words
 
 SHAPES = [(1_000_000, 50), (100_000, 200)]
 NON_NEGATIVE = (0, np.inf)
@@ -71,8 +70,7 @@ def test_lasso(compare, size, shape, times):
 def test_lasso_cv(compare, size, shape, times):
     X, y = fifth_active(size(shape[0]), size(shape[1], 20))
     result = race(compare, "LassoCV()", X, y, fastlr.LassoCV())
-    peer = {"scikit-learn": lambda: linear_model.LassoCV().fit(X, y)}  # so slow that it runs once
-    result.timings |= time_side_by_side(peer, violation(X, y), rounds=1, budget=0.0)
+    result.add_once("scikit-learn", lambda: linear_model.LassoCV().fit(X, y), violation(X, y))
     result.faster_than("scikit-learn", times=times)
 
 

@@ -8,29 +8,9 @@ from statsmodels.nonparametric.smoothers_lowess import lowess
 import fastlr
 from bench.harness import OURS
 from bench.local_baselines import gemm_batched, per_query_loop
-from tests.local.definition import estimator, operator
+from bench.local_problems import error_of, noisy_wave, smooth, uniform_rows
 
 MILLION = {"Gaussian": {"bandwidth": 0.01, "kernel": "gaussian"}, "Loess": {"span": 0.1}}
-
-
-def noisy_wave(X, frequency):
-    noise = np.random.default_rng(1).normal(0, 0.3, len(X))
-    return np.sin(frequency * X.sum(axis=1)) + noise
-
-
-def uniform_rows(m, p):
-    X = np.random.default_rng(0).random((m, p))
-    return X, noisy_wave(X, 12)
-
-
-def error_of(X, y, queries, window, checked=20):
-    ones = np.ones(len(X))
-    expected = np.array([operator(X, ones, q, 1, **window)[0] @ y for q in queries[:checked]])
-    return lambda fitted: np.abs(fitted[:checked] - expected).max() / y.std()
-
-
-def smooth(X, y, window):
-    return lambda: estimator(window, degree=1).fit(X, y).predict(X)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import functools
 import re
 import shutil
 import subprocess
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -20,9 +19,10 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import fastlr
-from bench.harness import OURS, Timing, time_side_by_side
+from bench.harness import OURS, Timing
 from bench.panels import FORMULA, panel
 from bench.problems import relative_error
+from tests.support.memory import peak_bytes
 
 LSMR = "pyfixest, LSMR"
 FLIGHTS = "arr_delay ~ dep_delay + air_time | tailnum + dest + time_hour"
@@ -87,11 +87,6 @@ def add_fixest(comparison, formula, table, error, folder, cluster=None):
     comparison.timings["R fixest"] = Timing(seconds, error(slopes))
 
 
-def add_once(comparison, name, call, error):
-    """For a peer that takes seconds."""
-    comparison.timings |= time_side_by_side({name: call}, error, rounds=1, budget=0.0)
-
-
 def error_of_slopes(formula, table, is_direct):
     left, effects = (re.findall(r"\w+", side) for side in formula.split("|"))
     table = table[left + effects].dropna()
@@ -151,7 +146,7 @@ def test_panel(firms, condition, peer, target, size, compare, tmp_path):
         comparison.faster_than(peer, times=target)
         add_fixest(comparison, FORMULA, table, error, tmp_path)
     else:
-        add_once(comparison, peer, contenders[peer], error)
+        comparison.add_once(peer, contenders[peer], error)
 
 
 def test_flights(size, compare, tmp_path):
@@ -173,11 +168,8 @@ def test_flights(size, compare, tmp_path):
 def test_ten_million_rows(firms, size, compare):
     table = panel(size(10_000_000, 10_000), firms)
     comparison = compare(f"absorbed effects, {len(table):,} x 10, firms: {firms}", {})
-    add_once(comparison, OURS, lambda: ours(FORMULA, table), None)
-    tracemalloc.start()
-    ours(FORMULA, table)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    comparison.add_once(OURS, lambda: ours(FORMULA, table), None)
+    peak = peak_bytes(lambda: ours(FORMULA, table))
     comparison.note(
         f"peak memory, apart from any sparse factor: {peak / 1e6:,.0f} MB, beside a table of "
         f"{table.memory_usage().sum() / 1e6:,.0f} MB"

@@ -1,7 +1,6 @@
 """Ridge and Tikhonov on tall data. Errors are relative, against plain float64 definitions."""
 
 import contextlib
-import tracemalloc
 
 import numpy as np
 import scipy.linalg
@@ -10,6 +9,7 @@ from sklearn import linear_model
 import fastlr
 from bench.harness import OURS
 from bench.problems import noisy_rows, relative_error
+from tests.support.memory import peak_bytes
 
 BY_HAND = "scipy.linalg.eigh and a grid"
 
@@ -60,10 +60,7 @@ def test_leave_one_out(compare, size):
     work = f"RidgeCV, leave-one-out, 50 alphas, {len(X):,} × 100"
     result = compare(work, {OURS: ours, "scikit-learn": theirs}, error)
     result.faster_than("scikit-learn", times=25)
-    tracemalloc.start()
-    ours()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(ours)
     result.at_most("of the size of X in temporary arrays", peak / X.nbytes, 0.1)
 
 

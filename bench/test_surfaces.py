@@ -10,7 +10,7 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 
 import fastlr
 from bench.harness import OURS
-from bench.test_local import error_of, noisy_wave, smooth, uniform_rows
+from bench.local_problems import error_of, noisy_wave, smooth, uniform_rows
 
 
 def gaussian(bandwidth):

@@ -3,7 +3,6 @@
 import copy
 import datetime
 import decimal
-import io
 import pickle
 
 import numpy as np
@@ -19,6 +18,7 @@ from fastlr._input.design import categorical, descent_by_blocks
 from tests.categories.tables import as_arrow, as_polars, dummies, in_sorted_order, table
 from tests.compatibility.record import PICKLES
 from tests.support.memory import peak_bytes
+from tests.support.pickles import stored_layout
 
 R = fastlr.difference_matrix(10)
 MODELS = {
@@ -226,16 +226,12 @@ KINDS = {
 }
 
 
-class OnlyPlain(pickle.Unpickler):
-    def find_class(self, module, name):
-        assert module == "fastlr" or module.split(".")[0] == "numpy" or name == "LinearRegression"
-        return super().find_class(module, name)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_levels_of_any_type_survive_a_plain_pickle(kind):
     X = pd.DataFrame({"k": pd.Categorical.from_codes([0, 1, 2], KINDS[kind])})
-    model = OnlyPlain(io.BytesIO(pickle.dumps(LinearRegression().fit(X, [1, 2, 4])))).load()
+    pickled = pickle.dumps(LinearRegression().fit(X, [1, 2, 4]))
+    stored_layout(pickled)
+    model = pickle.loads(pickled)
     reordered = X.assign(k=X["k"].cat.reorder_categories(X["k"].cat.categories[::-1]))
     assert_allclose(model.predict(reordered), [1, 2, 4])
     if kind not in ("mixed", "intervals", "periods"):

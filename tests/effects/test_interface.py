@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
 from fastlr import fit_formula
-from tests.compatibility.test_pickles import stored_layout
 from tests.effects.panels import dummies, graph, with_values
+from tests.support.pickles import stored_layout
 
 TABLE = with_values(graph("random", 30))
 TABLE = TABLE.assign(w=np.random.default_rng(3).uniform(0.5, 2, 120), g=list("uvw") * 40)

@@ -6,13 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastlr import fit_formula
-from tests.formula.test_reference import read
-from tests.support.reference import reference_cases
+from tests.support.reference import real_table, reference_cases
 
 
 @pytest.mark.parametrize("case", reference_cases("tables.json", "feols"))
 def test_fixest(case):
-    table, expected = read(case["data"]), case["expected"]
+    table, expected = real_table(case["data"]), case["expected"]
     used = table[[name for name in table if name in str(case)]]
     for data in (table, pl.from_pandas(used)):
         fit = fit_formula(case["formula"], data, sample_weight=case.get("weights"))

@@ -1,6 +1,5 @@
 """Other rows are coded as those of the fit were, also after a pickle."""
 
-import io
 import pickle
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
-from tests.compatibility.test_pickles import PlainUnpickler
+from tests.support.pickles import stored_layout
 
 
 @pytest.mark.parametrize(
@@ -30,7 +29,7 @@ def test_state_is_learned_once_and_survives_a_pickle(table, terms):
     table["band"] = pd.cut(table.z, 3)
     fit = fastlr.fit_formula(f"log(y + 9) ~ {terms}", table, sample_weight="w")
     pickled = pickle.dumps(fit)
-    PlainUnpickler(io.BytesIO(pickled)).load()
+    stored_layout(pickled)
     loaded, fitted = pickle.loads(pickled), fit.predict()
     for rows in ([5], [90, 3, 3, 41]):
         assert_allclose(

@@ -14,9 +14,9 @@ from scipy import stats
 import fastlr
 from fastlr import LinearRegression
 from tests.compatibility.record import PICKLES, inference_results
-from tests.compatibility.test_pickles import stored_layout
 from tests.inference.oracle import KINDS, noisy_line, options, wide
 from tests.support.exact import exact_solve
+from tests.support.pickles import stored_layout
 
 X, y, weights = noisy_line()
 GROUPS = np.arange(60) % 10

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
 from tests.compatibility.record import PICKLES
-from tests.compatibility.test_pickles import stored_layout
 from tests.many.checks import problem
 from tests.many.windows import days
+from tests.support.pickles import stored_layout
 
 M = 300
 X, Y = problem(M, 2)
