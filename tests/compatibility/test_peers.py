@@ -11,6 +11,7 @@ from statsmodels.regression.rolling import RollingOLS
 
 import fastlr
 from tests.inference.oracle import noisy_line
+from tests.support.quantiles import t_quantile
 
 X, y, w = noisy_line()
 A = sm.add_constant(X)
@@ -36,7 +37,9 @@ def test_the_alpha_of_stochastic_descent():
 
 def test_summary():
     ours, theirs = fastlr.LinearRegression().fit(X, y, w).summary(), sm.WLS(y, A, w).fit()
-    expected = np.c_[theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int()]
+    limits = theirs.params[:, None] + np.outer(theirs.bse, [-1, 1]) * t_quantile(0.975, 56)
+    assert_allclose(limits, theirs.conf_int(), rtol=1e-8)  # as accurate as SciPy's own quantile
+    expected = np.c_[theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, limits]
     assert_allclose(ours.to_frame(), expected, rtol=1e-10)
     assert_allclose([ours.aic, ours.bic], [theirs.aic + 2, theirs.bic + np.log(60)], rtol=1e-12)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import sparse
 
 import fastlr
 from tests.inference.oracle import by_definition
@@ -18,6 +18,7 @@ from tests.lasso.oracle import assert_optimal
 from tests.support.everything import ESTIMATORS
 from tests.support.exact import exact_gram, exact_solve
 from tests.support.layouts import LAYOUTS
+from tests.support.quantiles import t_quantile
 
 M, P = 24, 3
 _rng = np.random.default_rng(0)
@@ -305,7 +306,7 @@ def check_summary(cov="classical", level=0.95, **given):
     summary = fastlr.LinearRegression().fit(X, Y).summary(X, Y, cov=cov, level=level, **given)
     given.pop("cluster", None)  # only None is accepted
     errors = by_definition(X, Y, **given).errors[cov]
-    margin = stats.t.ppf(0.5 + level / 2, 1 if cov == "cluster" else M - P - 1) * errors
+    margin = t_quantile(0.5 + level / 2, 1 if cov == "cluster" else M - P - 1) * errors
     assert_allclose(summary.std_errors, errors, rtol=1e-9)
     assert_allclose(summary.conf_int, minimiser()[:, None] + np.outer(margin, [-1, 1]), rtol=1e-9)
 
@@ -314,7 +315,7 @@ def check_interval(level=0.95, **given):
     limits = fastlr.LinearRegression().fit(X, Y).predict_interval(X, level=level, **given)
     fitted, dof = A @ minimiser(), M - P - 1
     variances = ((Y - fitted) ** 2).sum() / dof * (1 + (A @ np.linalg.pinv(A)).diagonal())
-    margin = stats.t.ppf(0.5 + level / 2, dof) * np.sqrt(variances)
+    margin = t_quantile(0.5 + level / 2, dof) * np.sqrt(variances)
     assert_allclose(limits, fitted[:, None] + np.outer(margin, [-1, 1]), atol=1e-8)
 
 

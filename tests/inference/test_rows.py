@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import fastlr
@@ -20,6 +20,7 @@ from tests.support.exact import design
 from tests.support.interrupt import assert_interruptible
 from tests.support.layouts import LAYOUTS
 from tests.support.memory import peak_bytes
+from tests.support.quantiles import t_quantile
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -88,7 +89,7 @@ def test_awkward_sizes(m, p, simd):
         rtol=1e-10,
     )
     half = np.diff(model.predict_interval(X, kind="confidence"))[:, 0] / 2
-    expected = stats.t.ppf(0.975, m - p - 1) * model.summary().sigma * np.sqrt(leverage / w)
+    expected = t_quantile(0.975, m - p - 1) * model.summary().sigma * np.sqrt(leverage / w)
     assert_allclose(half, expected, rtol=1e-9)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 
 from fastlr import LinearRegression, NotFittedError, RankWarning
 from tests.inference.oracle import KINDS, MEASURES, by_definition, noisy_line, options
+from tests.support.quantiles import t_quantile
 from tests.support.spoil import changed
 
 X, y, w = noisy_line()
@@ -97,7 +97,7 @@ def test_no_column_varies(fit_intercept, p):
         assert summary.r_squared == 0
     assert_allclose(model.influence(zeros, y).leverage, fit_intercept / 60)
     mean, dof = fit_intercept * y.mean(), 60 - fit_intercept
-    margin = stats.t.ppf(0.975, dof) * np.sqrt(((y - mean) ** 2).sum() / dof)
+    margin = t_quantile(0.975, dof) * np.sqrt(((y - mean) ** 2).sum() / dof)
     margin *= np.sqrt(1 + fit_intercept / 60)
     assert_allclose(model.predict_interval(zeros[:1])[0], [mean - margin, mean + margin])
     if fit_intercept:

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
 
 import fastlr
 from fastlr._local import uncertainty
@@ -17,6 +16,7 @@ from tests.local.definition import (
     smoother_matrix,
 )
 from tests.local.marks import each_path, each_window
+from tests.support.quantiles import t_quantile
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastlr.SparseDataWarning")
 each_degree = pytest.mark.parametrize("degree", [0, 1, 2])
@@ -73,7 +73,7 @@ def test_standard_errors_and_intervals(p, exact, degree, window):
     expected = sigma * np.sqrt((rows**2 / w).sum(axis=1))
     model = estimator(window, degree=degree, exact=exact).fit(X, y, w)
     assert_allclose(model.predict(queries, return_std=True)[1], expected, rtol=1e-9)
-    t = stats.t.ppf(0.975, np.trace(M) ** 2 / np.sum(M * M))
+    t = t_quantile(0.975, np.trace(M) ** 2 / np.sum(M * M))
     low, high = model.predict_interval(queries, kind="confidence").T
     assert_allclose(
         [low, high], [rows @ y - t * expected, rows @ y + t * expected], rtol=0, atol=1e-9

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
 
 import fastlr
 from tests.local.marks import either_path
 from tests.support.hard_cases import assert_hard_case, hard_cases
+from tests.support.quantiles import t_quantile
 from tests.support.reference import reference_cases
 
 pytestmark = pytest.mark.usefixtures("simd")
@@ -40,8 +40,7 @@ def test_loess(case, exact):
     assert_allclose(model.sigma_, expected["residual_scale"], rtol=1e-9)
     assert_allclose(model.effective_dof_, expected["trace_hat"], rtol=1e-9)
     dof = expected["one_delta"] ** 2 / expected["two_delta"]
-    t = optimize.brentq(lambda t: stats.t.cdf(t, dof) - 0.95, 1, 10)  # older `ppf` has 8 digits
-    margin = t * np.hypot(std, expected["residual_scale"] / 2)
+    margin = t_quantile(0.95, dof) * np.hypot(std, expected["residual_scale"] / 2)
     limits = model.predict_interval(case["query"], level=0.9, sample_weight=4)
     assert_allclose(limits.T, [fitted - margin, fitted + margin], rtol=1e-8)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import sparse
 
 import fastlr
 from fastlr.exceptions import NotFittedError, RankWarning
@@ -14,6 +14,7 @@ from tests.compatibility.record import PICKLES
 from tests.penalised.posterior_oracle import by_definition, exact_posterior
 from tests.penalised.route_problems import every_problem, problem
 from tests.support.exact import coefficients, design
+from tests.support.quantiles import t_quantile
 
 
 @every_problem
@@ -24,7 +25,7 @@ def test_every_route_follows_the_definition(route, setting):
     summary, errors = model.summary(level=0.9), np.sqrt(covariance.diagonal())
     assert_allclose([summary.sigma, summary.df_residual], [sigma, dof], rtol=1e-9)
     assert_allclose(summary.std_errors, errors, rtol=1e-9)
-    t = stats.t.ppf(0.95, dof)
+    t = t_quantile(0.95, dof)
     assert_allclose(summary.conf_int.T, coefficients(model) + np.outer([-t, t], errors), atol=1e-7)
     if route in ("dense", "sparse", "dependent"):
         assert_allclose(summary.covariance, covariance, rtol=1e-8)
