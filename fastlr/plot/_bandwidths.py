@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.plot._canvas import GUIDE, axes_or_new, brief
+from fastlr.plot._canvas import GUIDE, axes_or_new, brief, legend_of_names
 
 _SAME = 1e-3  # bandwidths that differ by less than this share lie on one curve
 _WIDEST_VIEW = 100  # times the chosen bandwidth; the search goes on to a kernel that is flat
@@ -28,5 +28,6 @@ def draw_profiles(model: Any, ax: Any) -> Any:
     ax.set_xlim(right=min(ax.get_xlim()[1], _WIDEST_VIEW))
     if ax.get_ylim()[1] > 20 * np.nanmin(errors) > 0:
         ax.set_yscale("log")
-    ax.legend(handles=lines, title="chosen", edgecolor="none", framealpha=1)
+    labels = [line.get_label() for line in lines]
+    legend_of_names(ax, lines, labels, title="chosen", edgecolor="none", framealpha=1)
     return ax

@@ -61,6 +61,13 @@ def axes_of_names(ax: Any, names: list[str], least_height: float = 0) -> Any:
     return ax
 
 
+def legend_of_names(ax: Any, lines: list[Any], names: list[str], **options: Any) -> None:
+    """A legend that keeps a name which starts with an underscore, as older matplotlib does not."""
+    legend = ax.legend(lines, ["name"] * len(lines), **options)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)
+
+
 def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
 

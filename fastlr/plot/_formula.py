@@ -9,7 +9,16 @@ from fastlr._formula.parsing import columns_of
 from fastlr._formula.variables import CategoricalVariable, plain_labels
 from fastlr._types import Array
 from fastlr.plot._bands import band_label, band_of, draw_curve, emptiest_corner, grid_over
-from fastlr.plot._canvas import MAX_POINTS, MODEL, axes_of_names, axes_or_new, brief, cloud, pyplot
+from fastlr.plot._canvas import (
+    MAX_POINTS,
+    MODEL,
+    axes_of_names,
+    axes_or_new,
+    brief,
+    cloud,
+    legend_of_names,
+    pyplot,
+)
 from fastlr.plot._reading import Observed
 
 _MOST_CURVES = 10  # as many as there are colours that can be told apart
@@ -107,16 +116,15 @@ def _curves_by_level(
     ax.set(xlabel=brief(name), ylabel=brief(seen.target, 44))
     if has_band:
         ax.set_title(band_label(kind, level, seen.weights is not None, "bands"), fontsize="medium")
-    legend = ax.legend(
+    legend_of_names(
+        ax,
         lines,
-        ["level"] * len(lines),
+        names,
         title=brief(factor, 30),
         frameon=False,
         loc="upper left",
         bbox_to_anchor=(1, 1),
     )
-    for text, each in zip(legend.get_texts(), names, strict=True):
-        text.set_text(each)  # matplotlib would leave out a label that starts with an underscore
     return ax
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.plot._canvas import GUIDE, axes_or_new, brief
+from fastlr.plot._canvas import GUIDE, axes_or_new, brief, legend_of_names
 from fastlr.plot._reading import check_model, estimator_of
 
 _NAMED = 10  # slopes with a colour and a place in the legend, as many as matplotlib has colours
@@ -55,7 +55,7 @@ def path(model: Any, *, ax: Any = None) -> Any:
     elif alphas[0] > 0:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0][-1])
     ax.set(xlabel="alpha", ylabel="coefficient")
-    ax.legend(
-        lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small"
+    legend_of_names(
+        ax, lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small"
     )
     return ax

@@ -77,3 +77,10 @@ def test_cv_curve_has_a_curve_for_each_feature(ring):
     same = model.bandwidths_ == model.bandwidth_
     assert_array_equal(east.get_ydata(), model.cv_errors_[same[:, 1]])
     assert_array_equal(north.get_xdata(), np.array([100, 300]) / model.bandwidth_[1])
+
+
+def test_cv_curve_names_a_feature_that_starts_with_an_underscore(ring):
+    X, y = ring[0][:100].set_axis(["_a", "b"], axis=1), ring[1][:100]
+    model = fastlr.LocalRegression("cv_each", bandwidths=[[0.4, 300]]).fit(X, y)
+    texts = fastlr.plot.cv_curve(model).get_legend().get_texts()
+    assert [text.get_text() for text in texts] == ["_a: 0.4", "b: 300"]
