@@ -7,6 +7,10 @@ import sys
 import pytest
 
 SCRIPT = """
+try:
+    import dask.array
+except ImportError:  # Dask 2025.1 takes the setting, but lacks the arrays
+    raise SystemExit(77)
 import dask, dask.array as da, dask.dataframe as dd, numpy as np, pandas as pd
 from numpy.testing import assert_allclose
 from fastlr import LocalRegression, Ridge
