@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from fastlr import GradientDescent
+
 
 def make_data(m, p, seed=0):
     rng = np.random.default_rng(seed)
@@ -87,3 +89,8 @@ def penalties(p):
 
 
 PENALTIES = list(penalties(2))
+
+
+def textbook(batch_size, rate=0.01, epochs=3, **more):
+    settings = {"tol": None, "shuffle": False, **more}
+    return GradientDescent(batch_size=batch_size, learning_rate=rate, max_iter=epochs, **settings)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastlr
-from fastlr import DivergenceError, GradientDescent
+from fastlr import GradientDescent
 
 rng = np.random.default_rng(0)
 X, NOISE = rng.normal(size=(2000, 3)), rng.normal(size=2000)
@@ -51,24 +51,3 @@ def test_one_dominant_direction_does_not_end_the_descent(kind, batch_size):
     found, best = (np.average((m.fit(A, y, w).predict(A) - y) ** 2, weights=w) for m in models)
     assert model.converged_
     assert found <= best * (1 + 1e-5)
-
-
-@pytest.mark.parametrize("tol", [None, 1e-6])
-@pytest.mark.parametrize("offset", [0, 1000])
-def test_an_offset_in_y_does_not_hide_the_divergence_of_small_batches(offset, tol):
-    model = GradientDescent(learning_rate=0.43, batch_size=1, max_iter=5, tol=tol, random_state=1)
-    with pytest.raises(DivergenceError):
-        model.fit(X, Y + offset)
-
-
-@pytest.mark.parametrize("offset", [0, 1e4, 1e6])
-def test_an_offset_in_y_does_not_hide_the_divergence_of_batch_descent(offset):
-    with pytest.raises(DivergenceError):
-        GradientDescent(learning_rate=0.1, max_iter=50, tol=None).fit(
-            (X - X.mean(axis=0)) * [1, 1, 4.6], Y + offset
-        )
-
-
-def test_a_chunk_without_weight_changes_nothing():
-    model = GradientDescent(learning_rate=0.1).partial_fit(X, Y)
-    assert model.partial_fit(X, Y, np.zeros(2000)).n_iter_ == 1

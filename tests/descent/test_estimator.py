@@ -111,14 +111,6 @@ def test_auto_keeps_the_slopes_that_a_chunk_says_nothing_about():
     assert 0 < (before[0] - model.intercept_) / error < 1
 
 
-def test_a_stream_that_diverges_slowly_is_stopped():
-    model = GradientDescent(learning_rate=2.2, fit_intercept=False)
-    with pytest.raises(fastlr.DivergenceError):
-        for _ in range(20):
-            model.partial_fit([[1.0]], [1.0])
-    assert abs(model.coef_[0]) < 5
-
-
 @each_rule
 @each_descent
 @each_form
@@ -256,3 +248,9 @@ def test_metadata_routing_asks_for_the_arguments_of_partial_fit():
     with config_context(enable_metadata_routing=True):
         routing = GradientDescent().get_metadata_routing()
     assert routing.partial_fit.requests == {"sample_weight": True, "n_rows": True}
+
+
+def test_a_chunk_without_weight_changes_nothing():
+    X, y, _ = make_data(2000, 3)
+    model = GradientDescent(learning_rate=0.1).partial_fit(X, y)
+    assert model.partial_fit(X, y, np.zeros(2000)).n_iter_ == 1

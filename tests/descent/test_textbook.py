@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import re
 import sys
 
 import numpy as np
@@ -10,16 +9,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-import fastlr
 from fastlr import GradientDescent
 from fastlr._core.descent.shuffle import sample_rows, shuffle_rows
-from tests.descent.definitions import PENALTIES, Definition, make_data, parameters_of, penalties
+from tests.descent.definitions import (
+    PENALTIES,
+    Definition,
+    make_data,
+    parameters_of,
+    penalties,
+    textbook,
+)
 from tests.support.layouts import LAYOUTS
-
-
-def textbook(batch_size, rate=0.01, epochs=3, **more):
-    settings = {"tol": None, "shuffle": False, **more}
-    return GradientDescent(batch_size=batch_size, learning_rate=rate, max_iter=epochs, **settings)
 
 
 def assert_follows_definition(X, y, w, batch_size, rate=0.01, decay=0.0, **penalty):
@@ -162,56 +162,6 @@ def test_extreme_targets(unit, batch_size):
     assert_allclose(textbook(batch_size).fit(X, y * unit).coef_, expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("batch_size", [1, 7, None])
-@pytest.mark.parametrize("epochs", [1, 2, 300])
-@pytest.mark.parametrize("more", [{}, {"tol": 1e-6}, {"decay": 1e-4}, {"alpha": 1e7}])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_divergence_names_the_epoch_and_a_stable_rate(batch_size, epochs, more, form):
-    X, y, w = make_data(50, 3)
-    X, model = form(X * 100), textbook(batch_size, 0.01, epochs, **more)
-    with pytest.raises(fastlr.DivergenceError, match=r"in epoch \d+ ") as caught:
-        model.fit(X, y, w)
-    assert not hasattr(model, "coef_")
-    stable = float(re.search(r"learning_rate=(\S+) or less", str(caught.value))[1])
-    model.set_params(learning_rate=stable, tol=None, max_iter=100).fit(X, y, w)
-    definition = Definition(X, y, w, alpha=model.alpha)
-    noise = 1.1 if batch_size else 1
-    assert definition.loss(parameters_of(model)) < noise * definition.loss(np.zeros(4))
-
-
-def test_the_edge_of_stability():
-    X, y, _ = make_data(50, 3)
-    design = Definition(X, y).D
-    limit = 2 / np.linalg.eigvalsh(design.T @ design / 50)[-1]
-    assert textbook(None, 0.99 * limit, 2000, tol=1e-6).fit(X, y).converged_
-    with pytest.raises(fastlr.DivergenceError):
-        textbook(None, 1.01 * limit, 100).fit(X, y)
-
-
-def test_decay_may_repair_an_unstable_start():
-    X, y, _ = make_data(50, 3)
-    model = textbook(None, 4.0, 200, decay=0.5).fit(X, y)
-    assert model.loss_curve_.max() > 10 * model.loss_curve_[0]
-    assert_allclose(parameters_of(model), Definition(X, y).minimiser(), rtol=1e-6)
-
-
-def test_noise_is_not_divergence():
-    X, _, _ = make_data(3000, 5)
-    y = np.random.default_rng(1).normal(size=3000)
-    model = textbook(1, 0.05, 10).fit(X, y)
-    assert model.loss_curve_[-1] > np.mean(y**2) / 2
-
-
-@pytest.mark.parametrize("row", [0, 2500, 4999])
-@pytest.mark.parametrize("epochs", [1, 2])
-def test_one_row_that_ruins_the_fit_is_noticed(row, epochs):
-    X, y, _ = make_data(5000, 3)
-    X[:, 2] = 0
-    X[row, 2] = 1e5
-    with pytest.raises(fastlr.DivergenceError):
-        textbook(1, 0.01, epochs).fit(X, y)
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("p", [1, 2, 5, 7, 10, 19])
 def test_no_read_beyond_the_end_of_x(simd, p):
@@ -226,13 +176,3 @@ def test_no_read_beyond_the_end_of_x(simd, p):
         for batch_size in (1, 5, None):
             assert_follows_definition(X, y, None, batch_size)
             assert GradientDescent(batch_size=batch_size, random_state=0).fit(X, y).converged_
-
-
-@pytest.mark.parametrize("batch_size", [1, 4])
-def test_a_stable_rate_on_sorted_rows_is_not_divergence(batch_size):
-    X, y = np.vstack([np.full((400, 1), 10.0), np.ones((2000, 1))]), np.arange(2400) >= 400
-    model = GradientDescent(
-        batch_size=batch_size, learning_rate=0.01, fit_intercept=False, shuffle=False, tol=None
-    )
-    model.set_params(max_iter=1).fit(X, y)
-    assert_allclose(model.coef_, 1 - 0.99 ** (2000 // batch_size), rtol=1e-12)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import fastlr
 from fastlr import LinearRegression
 from fastlr._input.data import check_training_data
 from fastlr._solve.gram import fit_by_moments
@@ -43,22 +44,25 @@ def hard_problem(rng, m, condition, intercept):
 
 @pytest.mark.parametrize(("m", "trials"), [(40, 24), (700, 8), (20_000, 3)])
 @pytest.mark.parametrize("condition", [1, 10, 40, 1e2, 1e3, 1e5, 1e7, 1e9, 1e10])
-def test_against_exact_arithmetic(condition, m, trials, simd):
-    rng = np.random.default_rng([m, int(condition), len(simd)])
-    checked = 0
+def test_against_exact_arithmetic(condition, m, trials):
+    """Every instruction set fits the same problems, because the exact answers are the slow part."""
+    rng = np.random.default_rng([m, int(condition), 4])
+    checked = dict.fromkeys(fastlr.build_info()["simd_available"], 0)
     for _ in range(trials):
         intercept = rng.random() < 0.8
         X, y, weights = hard_problem(rng, m, condition, intercept)
-        model = quietly(LinearRegression(fit_intercept=intercept).fit, X, y, weights)
         # Uneven weights change the condition number, by much when there are few rows.
         actual = condition_number(X, weights, intercept)
-        if model.rank_ == X.shape[1] and actual < 3e10:
-            expected, _ = exact_fit(X, y, weights, intercept)
-            bound = 1e-11 if actual < 3e9 else 1e-9
-            assert scaled_error(coefficients(model), expected, X, weights) <= bound
-            assert scaled_error(model.coef_, expected[int(intercept) :], X, weights) <= bound
-            checked += 1
-    assert checked >= trials // 2
+        expected, _ = exact_fit(X, y, weights, intercept)
+        bound = 1e-11 if actual < 3e9 else 1e-9
+        for simd in checked:
+            with fastlr.config(simd=simd):
+                model = quietly(LinearRegression(fit_intercept=intercept).fit, X, y, weights)
+            if model.rank_ == X.shape[1] and actual < 3e10:
+                assert scaled_error(coefficients(model), expected, X, weights) <= bound, simd
+                assert scaled_error(model.coef_, expected[int(intercept) :], X, weights) <= bound
+                checked[simd] += 1
+    assert min(checked.values()) >= trials // 2
 
 
 def condition_number(X, weights, intercept):
