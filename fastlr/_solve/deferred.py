@@ -38,8 +38,11 @@ class DeferredMoments:
 
     @property
     def data(self) -> TrainingData:
-        X, schema = design_of(self.X), Schema(self.X.shape[1])
-        return TrainingData(X, self.y, self.weights, schema, None, self.float32_columns)
+        X, schema = self.X, Schema(self.X.shape[1])
+        if is_sparse(X) and not X.data.flags.c_contiguous:  # one value stands for them all
+            X = copy.copy(X)
+            X.data = X.data.copy()
+        return TrainingData(design_of(X), self.y, self.weights, schema, None, self.float32_columns)
 
     @property
     def outweighs_moments(self) -> bool:
@@ -64,28 +67,29 @@ def defer_moments(data: TrainingData) -> DeferredMoments | None:
     return copy_rows(data) if moments_are_kept(data) else None
 
 
-def copy_rows(data: TrainingData) -> DeferredMoments:
+def copy_rows(data: TrainingData, all_ones: bool = False) -> DeferredMoments:
+    """`all_ones` says that every entry of a sparse X is 1, so that only one need be kept."""
     present = data.without_absent_rows()
     if present is not data:
         return DeferredMoments(present.X.values, present.y, present.weights, data.float32_columns)
     weights = None if data.weights is None else data.weights.copy()
-    return DeferredMoments(_copy(data.X.values), data.y.copy(), weights, data.float32_columns)
+    X = _copy(data.X.values, all_ones)
+    return DeferredMoments(X, data.y.copy(), weights, data.float32_columns)
 
 
-def _copy(X: Any) -> Any:
+def _copy(X: Any, all_ones: bool) -> Any:
     """A sparse X is copied on the threads, since that takes as long as several steps of its fit."""
     if not is_sparse(X):
         return X.copy()
     new = copy.copy(X)
-    new.data, new.indices, new.indptr = (
-        np.empty_like(X.data),
-        np.empty_like(X.indices),
-        X.indptr.copy(),
-    )
+    new.data = np.broadcast_to(1.0, X.data.shape) if all_ones else np.empty_like(X.data)
+    new.indices, new.indptr = np.empty_like(X.indices), X.indptr.copy()
 
     def fill(span: tuple[int, int]) -> None:
         entries = slice(*span)
-        new.data[entries], new.indices[entries] = X.data[entries], X.indices[entries]
+        new.indices[entries] = X.indices[entries]
+        if not all_ones:
+            new.data[entries] = X.data[entries]
 
     parallel_map(fill, task_ranges(len(X.data), READ))
     return new

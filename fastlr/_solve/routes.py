@@ -102,11 +102,13 @@ def _fit_if_cheaper_to_iterate(data: TrainingData, objective: Objective) -> Fit 
     work = gram_work(data, has_dual(data, solved.R))
     if not is_worth_iterating(data, solved, work):
         return None
-    if (solution := iterate(Equations(data, solved), solved, work)) is None:
+    equations = Equations(data, solved)
+    if (solution := iterate(equations, solved, work)) is None:
         return None
     # The rows are kept if a Gram matrix could be made of them later, for a summary or a merge.
     is_kept = math.isfinite(work) or can_hold_moments(data.X.shape[1], data.n_targets)
-    return Fit(objective, copy_rows(data) if is_kept else None, routed=solution)
+    rows = copy_rows(data, equations.gram.all_ones) if is_kept else None
+    return Fit(objective, rows, routed=solution)
 
 
 def _small_wide_ridge(data: TrainingData, objective: Objective) -> Fit | None:

@@ -40,3 +40,20 @@ def turn(const double[::1] shares, direction, towards):
             for i in range(n):
                 for j in range(k):
                     along[i * k + j] = new[i * k + j] + shares[j] * along[i * k + j]
+
+
+def add_terms(image, column, const double[::1] row, double scale, vectors):
+    """image += outer(column, row) + scale * vectors"""
+    cdef Py_ssize_t n = len(image), k = len(row), i, j
+    cdef double* out = doubles_of(image, n * k)
+    cdef const double* down = doubles_of(column, n)
+    cdef const double* v = doubles_of(vectors, n * k)
+    cdef double across = row[0]
+    with nogil:
+        if k == 1:
+            for i in range(n):
+                out[i] = (out[i] + down[i] * across) + scale * v[i]
+        else:
+            for i in range(n):
+                for j in range(k):
+                    out[i * k + j] = (out[i * k + j] + down[i] * row[j]) + scale * v[i * k + j]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.sparse.steps import add_terms
 from fastlr._input.data import TrainingData
 from fastlr._input.design import SparseDesign
 from fastlr._input.values import check_weights
@@ -17,7 +18,8 @@ from fastlr._linalg.tolerances import EPSILON
 from fastlr._solve.duality import is_identity
 from fastlr._solve.problem import Objective
 from fastlr._solve.sparse.dual import Dual
-from fastlr._solve.sparse.gram import SparseGram
+from fastlr._solve.sparse.dummies import deflated, full_sets
+from fastlr._solve.sparse.gram import SparseGram, is_worth_forming
 from fastlr._solve.sparse.solver import System
 from fastlr._types import Array
 
@@ -27,6 +29,9 @@ _CANCELS = 1e-6
 # The iteration squares products of these sums, which must stay within the range of float64.
 _LARGEST = 1e60
 _IGNORED = 1e-20  # the share of its squares that is left along a null vector with ten right digits
+# Of the largest column's squares. A ridge above this outweighs the rounding of a float64 XᵀWX,
+# which a million equal weights can bring to 1e-11.
+_FIRM = 1e-9
 _VERY_WIDE = 4  # columns for each row, from which the dual's short vectors decide
 _WEAK = 0.1  # of a typical column's squares: a smaller alpha slows the columns' iteration more
 
@@ -141,7 +146,7 @@ class Equations:
         diagonal = self.diagonal(alpha)
         # A column whose squares underflow must not pass for an empty one.
         sizes += [diagonal[(diagonal > 0) | (self.gram.sums != 0)], [alpha] if alpha else []]
-        largest = [self.gram.squares.max(), 0 if self.prior is None else abs(self.prior).max()]
+        largest = [self._largest_squares, 0 if self.prior is None else abs(self.prior).max()]
         every = np.concatenate(sizes)
         return bool(every.min() >= 1 / _LARGEST and max(every.max(), *largest) <= _LARGEST)
 
@@ -149,22 +154,28 @@ class Equations:
         return np.asarray(self.squares + alpha * (self.penalty.squares if self.penalty else 1.0))
 
     def system(self, alpha: float) -> System:
+        diagonal, precondition = self.diagonal(alpha), None
+        if self.is_centred and self._is_firm(alpha) and self._full_sets is not None:
+            precondition = deflated(self._full_sets, self.gram, diagonal, alpha)
+        work = self.n**2 if self._is_formed(alpha) else self.gram.work
         return System(
             partial(self.times, alpha),
-            self.diagonal(alpha),
-            self.gram.work + (self.penalty.work if self.penalty else 0),
+            diagonal,
+            work + (self.penalty.work if self.penalty else 0),
             partial(self._matrix, alpha),
             self._matrix_entries,
             floor=(0.0 if self.penalty else alpha) + self._data_floor,
+            precondition=precondition,
         )
 
     def times(self, alpha: float, vectors: Array) -> Array:
-        sums = self.gram.times(vectors, -(self.means @ vectors))
-        image = sums[:-1]
-        if self.is_centred:  # this would be zero, but for the rounding of the means
-            image -= self.means[:, None] * sums[-1]
-        if alpha:
-            image += alpha * self._penalty_times(vectors)
+        if self._is_formed(alpha):
+            image, totals = self.gram.formed_times(vectors), self.gram.sums @ vectors
+        else:
+            sums = self.gram.times(vectors, -(self.means @ vectors))
+            image, totals = sums[:-1], sums[-1]  # these are zero, but for the rounding of the means
+        pull = self._penalty_times(vectors) if alpha else vectors
+        add_terms(image, self.means, -totals, alpha, np.ascontiguousarray(pull))
         return image
 
     def rhs(self, alpha: float) -> Array:
@@ -209,6 +220,21 @@ class Equations:
             (abs((directions * image).sum(axis=0)) <= _IGNORED * (squares @ directions**2)).all()
             for image, squares in [(by_rows, self.squares), (by_penalty, self.penalty.squares)]
         )
+
+    def _is_firm(self, alpha: float) -> bool:
+        return self.penalty is None and alpha > _FIRM * self._largest_squares
+
+    def _is_formed(self, alpha: float) -> bool:
+        X = self.gram.X
+        return self._is_firm(alpha) and is_worth_forming(X.shape, X.nnz, self.gram.matrix_products)
+
+    @cached_property
+    def _largest_squares(self) -> float:
+        return float(self.gram.squares.max())
+
+    @cached_property
+    def _full_sets(self) -> Any | None:
+        return full_sets(self.gram, self.weight_sum)
 
     def _penalty_times(self, vectors: Array) -> Array:
         if self.penalty is None:

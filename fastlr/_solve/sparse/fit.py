@@ -12,7 +12,7 @@ from fastlr._solve.deferred import can_hold_moments
 from fastlr._solve.problem import Objective, Solution
 from fastlr._solve.sparse.equations import Equations
 from fastlr._solve.sparse.factor import ORDERING_WORK
-from fastlr._solve.sparse.gram import pass_work, passes_for
+from fastlr._solve.sparse.gram import is_worth_forming, pass_work, passes_for
 from fastlr._solve.sparse.null_space import MOST_DIRECTIONS, TOO_MANY, NullSpace, find_null_space
 from fastlr._solve.sparse.solver import Solver
 from fastlr._solve.wide.fit import dual_bytes
@@ -26,6 +26,7 @@ PROMISE = 1e-9  # where none could
 _LEAST_WORK = 1e9  # of a Gram matrix; a quicker one also serves a summary, and is not worth saving
 _WORK_PER_GRAM_ENTRY = 1000
 _FEWEST_PASSES = 20  # that an easy problem costs, with the first pass, the residuals and a copy
+_FEWEST_PASSES_IF_FORMED = 10  # where ridge iterates on a float64 XᵀWX
 # Beside the squares of a typical column, a smaller alpha leaves rounding noise in X to be fitted,
 # which only a Gram matrix's rank decision sets to zero.
 _SLIGHT_ALPHA = 1e-12
@@ -58,8 +59,15 @@ def is_worth_iterating(
 ) -> bool:
     if not (objective.R is None or is_sparse(objective.R)) or other_work < _LEAST_WORK:
         return False
-    passes = _FEWEST_PASSES * n_solves * passes_for(data.n_targets)
-    return passes * pass_work(data.n_rows, data.X.n_stored) < other_work
+    m, n_stored, passes = data.n_rows, data.X.n_stored, _FEWEST_PASSES
+    is_ridge = objective.R is None and objective.alpha > 0
+    if (
+        is_ridge
+        and data.n_targets == 1
+        and is_worth_forming(data.X.shape, n_stored, n_stored**2 / m)
+    ):
+        passes = _FEWEST_PASSES_IF_FORMED
+    return passes * n_solves * passes_for(data.n_targets) * pass_work(m, n_stored) < other_work
 
 
 def iterate(equations: Equations, objective: Objective, other_work: float) -> Solution | None:

@@ -4,23 +4,29 @@ import copy
 import itertools
 import operator
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastlr._core.sparse.pairs import MOST_COLUMNS, lower_triangle, squared_lengths
 from fastlr._core.sparse.products import BLOCK_WIDTH, Passes, add_exactly
 from fastlr._linalg.extended import Extended
 from fastlr._runtime.config import settings
-from fastlr._runtime.tasks import READ, task_ranges
+from fastlr._runtime.tasks import READ, Range, task_ranges
 from fastlr._runtime.threads import parallel_fold, parallel_map
 from fastlr._types import Array
 
 # Measured, in the unit of `tasks.py`.
 _WORK_PER_ENTRY, _WORK_PER_ROW = 14, 40
 _BLOCK_COST = 1.6  # of a pass with a block of vectors, in passes with one
+_WORK_PER_PAIR, _WORK_PER_CELL = 18, 200  # to form XᵀWX; a cell's includes twenty products
+_FEWEST_STEPS = 8  # of a solve, which is what forming the matrix is sure to save
 
 _CACHED_COLUMNS = 1 << 14  # whose coefficients and sums a core's own cache holds with ease
 _SAMPLED_ENTRIES = 1 << 18
+
+_Add = Callable[[Array, Array], object]  # adds the second to the first, in place
 
 
 def pass_work(n_rows: int, n_stored: int) -> float:
@@ -30,6 +36,13 @@ def pass_work(n_rows: int, n_stored: int) -> float:
 def passes_for(n_vectors: int) -> float:
     """The cost of multiplying so many vectors, in passes with one."""
     return 1 if n_vectors == 1 else _BLOCK_COST * -(-n_vectors // BLOCK_WIDTH)
+
+
+def is_worth_forming(shape: tuple[int, int], n_stored: int, squared_lengths: float) -> bool:
+    """Whether XᵀWX is quicker to form than to multiply by, given the sum over the rows of X."""
+    m, p = shape
+    work = (_WORK_PER_PAIR * (squared_lengths + n_stored) + _WORK_PER_CELL * p**2) / 2
+    return p <= MOST_COLUMNS and work < _FEWEST_STEPS * pass_work(m, n_stored)
 
 
 class SparseGram:
@@ -42,10 +55,7 @@ class SparseGram:
         self.X, self.weights = X, weights
         (m, p), level = X.shape, settings().level
         self.work = pass_work(m, X.nnz)
-        # Each task clears and hands back p sums. They are cut by entries, since rows may differ.
-        starts = [start for start, _ in task_ranges(X.nnz, self.work / max(1, X.nnz), READ * p / 4)]
-        cuts = np.searchsorted(X.indptr, np.array(starts, X.indptr.dtype)).tolist()
-        self._tasks = list(itertools.pairwise(sorted({0, *cuts, m}))) or [(0, 0)]
+        self._tasks = self._cut(self.work, p)
         self._passes = Passes(X, weights, False, level)
         self._order = _commonest_first(X)
         if self._order is not None:
@@ -88,11 +98,26 @@ class SparseGram:
             self._total(lambda rows: self._passes.gradient(vector, offset, y, *rows), add_exactly).T
         )
 
-    @property
+    def formed_times(self, vectors: Array) -> Array:
+        """(p, k): XᵀWX V, by a dense XᵀWX in float64, which the first call forms."""
+        from scipy.linalg.blas import dspmv
+
+        return np.column_stack([dspmv(len(v), 1.0, self._triangle, v) for v in vectors.T])
+
+    @cached_property
     def matrix_products(self) -> float:
         """How many products it takes to form XᵀWX."""
-        lengths = np.diff(self.X.indptr).astype(np.float64)
-        return float(lengths @ lengths)
+        return squared_lengths(self.X)
+
+    @cached_property
+    def _triangle(self) -> Array:
+        X, p = self.X, self.X.shape[1]
+        triangle = _sum_of(
+            lambda rows: lower_triangle(X, self.weights, self.all_ones, *rows),
+            self._cut(_WORK_PER_PAIR * self.matrix_products / 2, p**2),
+        )
+        triangle[np.arange(1, p + 1).cumsum() - 1] = self.squares
+        return triangle
 
     def matrix(self, origin: Array | None = None) -> Any:
         """XᵀWX. A column with a non-zero `origin` is taken about that, and so becomes full."""
@@ -105,21 +130,27 @@ class SparseGram:
             X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None, :])
         return X.T @ (X if weights is None else sparse.diags(weights) @ X)
 
+    def _cut(self, work: float, n_sums: int) -> list[Range]:
+        """Tasks that each clear and hand back so many sums. Rows may differ, so entries count."""
+        X = self.X
+        ranges = task_ranges(X.nnz, work / max(1, X.nnz), READ * n_sums / 4)
+        cuts = np.searchsorted(X.indptr, np.array([start for start, _ in ranges], X.indptr.dtype))
+        return list(itertools.pairwise(sorted({0, *cuts.tolist(), X.shape[0]}))) or [(0, 0)]
+
     def _in_order(self, vectors: Array) -> Array:
         if self._order is None:
             return np.ascontiguousarray(vectors)
         return np.ascontiguousarray(vectors.take(self._order, axis=0))
 
-    def _total(
-        self,
-        task: Callable[[tuple[int, int]], Array],
-        add: Callable[[Array, Array], object] = operator.iadd,
-    ) -> Array:
-        total: list[Array] = []
-        parallel_fold(
-            task, self._tasks, lambda part: add(total[0], part) if total else total.append(part)
-        )
-        return total[0] if self._order is None else total[0].take(self._places, axis=0)
+    def _total(self, task: Callable[[Range], Array], add: _Add = operator.iadd) -> Array:
+        total = _sum_of(task, self._tasks, add)
+        return total if self._order is None else total.take(self._places, axis=0)
+
+
+def _sum_of(task: Callable[[Range], Array], tasks: list[Range], add: _Add = operator.iadd) -> Array:
+    total: list[Array] = []
+    parallel_fold(task, tasks, lambda part: add(total[0], part) if total else total.append(part))
+    return total[0]
 
 
 def _commonest_first(X: Any) -> Array | None:

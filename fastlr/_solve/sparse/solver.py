@@ -60,6 +60,7 @@ class System:
     # Replaces the usual shift, for a singular A whose products and residuals lose nothing to
     # cancellation. A smaller one resolves weaker links.
     shift: float | None = None
+    precondition: Callable[[Array], Array] | None = None  # in place of dividing by the diagonal
 
 
 class Answer(NamedTuple):
@@ -197,6 +198,8 @@ class Solver:
         if self.is_factored:
             assert self._factor is not None
             return np.asarray(self._factor.solve(left) * (self._inverse > 0))
+        if self.system.precondition is not None:
+            return self.system.precondition(left)
         return np.asarray(left * self._inverse)
 
     def _error(self, x: Array, left: Array, z: Array, rho: Array, goal: _Goal) -> Array:
