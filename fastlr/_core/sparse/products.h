@@ -6,6 +6,7 @@
 #define BLOCK 4 /* vectors that one pass can multiply at once */
 #define BATCH 32 /* rows whose exact errors are found before they are scattered */
 #define COLUMNS_AHEAD 48 /* entries between one in hand and one whose column is being fetched */
+#define BITS_OF_ONE 0x3FF0000000000000u
 #define AHEAD 256 /* entries between the row in hand and those that are being fetched */
 
 /* Keeps a compiler from vectorising a loop over one row, whose gathers would only slow it. */

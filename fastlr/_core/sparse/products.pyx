@@ -67,13 +67,16 @@ cdef class Passes:
         return rows
 
     def sums(self, y, Py_ssize_t start, Py_ssize_t stop):
-        """(p + 1, 3): the sums of w x, w x² and w x y. The last row is 0 if every x is 1."""
+        """(p + 1, 4): sums of w x, w x², w x y and nothing. The last row is 0 if every x is 1."""
         cdef RowRange rows = self.between(start, stop)
-        result = np.zeros((self.p + 1, 3))
-        cdef double* out = doubles_of(result, 3 * (self.p + 1))
+        cdef Py_ssize_t size = BLOCK * (self.p + 1)
+        result = np.zeros(size + BLOCK)
+        # No column's sums may straddle two lines of the cache.
+        result = result[-result.ctypes.data // 8 % BLOCK :][:size].reshape(-1, BLOCK)
+        cdef double* out = doubles_of(result, size)
         cdef const double* targets = doubles_of(y, rows.X.rows)
         with nogil:
-            out[3 * self.p] = column_sums(self.level, &rows, targets, out)
+            out[BLOCK * self.p] = column_sums(self.level, &rows, targets, out)
         return result
 
     def renumber(self, places, indices, Py_ssize_t start, Py_ssize_t stop):

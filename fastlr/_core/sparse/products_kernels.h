@@ -14,28 +14,47 @@
     PREFETCH(array + width * column_of(&rows.X, k + COLUMNS_AHEAD))
 #define ENTRY(rows, k) (all_ones ? 1 : rows.X.data[k])
 
+#define FOR_EACH_PART UNROLL for (int u = 0; u < BLOCK / LANES; u++)
+/* The vector whose lane l is f(l). */
+#if LANES == 4
+#define BY_LANE(f) ((vec){f(0), f(1), f(2), f(3)})
+#elif LANES == 2
+#define BY_LANE(f) ((vec){f(0), f(1)})
+#else
+#define BY_LANE(f) f(0)
+#endif
+
 INLINE int LEVEL(column_sums_of)(
     RowRange rows, int is_int64, int all_ones, const double *y, double *restrict sums
 ) {
-    int differs = 0;
+    uint64_t differs = 0, bits;
     FOR_EACH_ROW(rows) {
         ROW_BOUNDS(rows);
-        const double target = y[i];
+        /* The terms of all three sums are x (linear + x square). */
+        const double weighted = weight * y[i];
+        vec linear[BLOCK / LANES], square[BLOCK / LANES];
+#define LINEAR(l) (u * LANES + l == 0 ? weight : u * LANES + l == 2 ? weighted : 0)
+#define SQUARE(l) (u * LANES + l == 1 ? weight : 0)
+        FOR_EACH_PART linear[u] = BY_LANE(LINEAR), square[u] = BY_LANE(SQUARE);
+#undef LINEAR
+#undef SQUARE
         for (ptrdiff_t k = first; k < end; k++) {
-            STAY_SCALAR;
-            FETCH(rows, k, sums, 3);
-            const double x = ENTRY(rows, k), weighted = weight * x;
-            double *sum = sums + 3 * column_of(&rows.X, k);
-            sum[0] += weighted;
-            sum[1] += weighted * x;
-            sum[2] += weighted * target;
-            differs |= x != 1;
+            FETCH(rows, k, sums, BLOCK);
+            const double entry = ENTRY(rows, k);
+            const vec x = v_set(entry);
+            double *sum = sums + BLOCK * column_of(&rows.X, k);
+            FOR_EACH_PART {
+                const vec factor = v_fma(x, square[u], linear[u]);
+                v_store(sum + u * LANES, v_fma(x, factor, v_load(sum + u * LANES)));
+            }
+            memcpy(&bits, &entry, sizeof bits);
+            differs |= bits ^ BITS_OF_ONE;
         }
     }
-    return differs;
+    return differs != 0;
 }
 
-/* Adds w x, w x² and w x y to each column's three sums. Returns whether any x is not 1. */
+/* Adds w x, w x² and w x y to the first of a column's BLOCK sums. Returns whether any x is not 1. */
 KERNEL int LEVEL(column_sums)(const RowRange *rows, const double *y, double *sums) {
     return SPECIALISED(LEVEL(column_sums_of), rows, y, sums);
 }
@@ -83,8 +102,6 @@ KERNEL double LEVEL(gram_times_one)(
     return SPECIALISED(LEVEL(gram_times_one_of), rows, v, offset, out);
 }
 
-#define FOR_EACH_PART UNROLL for (int u = 0; u < BLOCK / LANES; u++)
-
 INLINE void LEVEL(gram_times_block_of)(
     RowRange rows, int is_int64, int all_ones, const double *v, const double *offsets,
     double *restrict out, double *restrict totals
@@ -118,6 +135,90 @@ KERNEL void LEVEL(gram_times_block)(
     SPECIALISED(LEVEL(gram_times_block_of), rows, v, offsets, out, totals);
 }
 
+/* The sums at LANES addresses, as a vector, and back. */
+INLINE vdd LEVEL(load_cells)(dd *const *cell) {
+#if LANES == 4
+    const vec even = _mm256_loadu2_m128d(&cell[2]->hi, &cell[0]->hi);
+    const vec odd = _mm256_loadu2_m128d(&cell[3]->hi, &cell[1]->hi);
+    const vdd sums = {_mm256_unpacklo_pd(even, odd), _mm256_unpackhi_pd(even, odd)};
+#else
+    vec both[2] = {v_load(&cell[0]->hi), v_load(LANES == 2 ? &cell[LANES - 1]->hi : &cell[0]->lo)};
+    v_transpose(both);
+    const vdd sums = {both[0], both[1]};
+#endif
+    return sums;
+}
+
+INLINE void LEVEL(store_cells)(dd *const *cell, vdd sums) {
+#if LANES == 4
+    _mm256_storeu2_m128d(&cell[2]->hi, &cell[0]->hi, _mm256_unpacklo_pd(sums.hi, sums.lo));
+    _mm256_storeu2_m128d(&cell[3]->hi, &cell[1]->hi, _mm256_unpackhi_pd(sums.hi, sums.lo));
+#else
+    vec both[2] = {sums.hi, sums.lo};
+    v_transpose(both);
+    v_store(&cell[0]->hi, both[0]);
+    v_store(LANES == 2 ? &cell[LANES - 1]->hi : &cell[0]->lo, both[1]);
+#endif
+}
+
+/* sum += a·b, as `add_exact_product` does in each lane. */
+INLINE void LEVEL(add_exact_products)(vdd *sum, vec a, vec b, int a_is_one) {
+    const vec total = sum->hi + (a_is_one ? b : a * b), part = total - sum->hi;
+#if HAS_FMA
+    const vec lost = a_is_one ? b - part : v_fma(a, b, -part);
+#else
+    const vdd product = vdd_product(a, b);
+    const vec lost = a_is_one ? b - part : (product.hi - part) + product.lo;
+#endif
+    sum->lo = sum->lo + ((sum->hi - (total - part)) + lost);
+    sum->hi = total;
+}
+
+/* Adds x·v to the errors of LANES rows: side by side as far as the shortest goes, then singly. */
+INLINE void LEVEL(add_row_products)(
+    RowRange rows, int all_ones, const ptrdiff_t *firsts, const ptrdiff_t *ends, const double *v,
+    dd_array errors
+) {
+    ptrdiff_t shared = ends[0] - firsts[0], longest = shared;
+    UNROLL for (int l = 1; l < LANES; l++) {
+        const ptrdiff_t length = ends[l] - firsts[l];
+        shared = length < shared ? length : shared;
+        longest = length > longest ? length : longest;
+    }
+    vdd sum = vdd_load(errors, 0);
+#define VALUE(l) ENTRY(rows, firsts[l] + k)
+#define SLOPE(l) v[column_of(&rows.X, firsts[l] + k)]
+    for (ptrdiff_t k = 0; k < shared; k++)
+        LEVEL(add_exact_products)(&sum, BY_LANE(VALUE), BY_LANE(SLOPE), all_ones);
+    vdd_store(errors, 0, sum);
+    for (int l = 0; shared < longest && l < LANES; l++) {
+        dd error = dd_get(errors, l);
+        for (ptrdiff_t k = shared; k < ends[l] - firsts[l]; k++)
+            add_exact_product(&error, VALUE(l), SLOPE(l), all_ones);
+        dd_put(errors, l, error);
+    }
+#undef VALUE
+#undef SLOPE
+}
+
+/* out += t x for one row, whose columns differ, so that LANES of them can be added at once. */
+INLINE void LEVEL(scatter_exactly)(
+    RowRange rows, int all_ones, ptrdiff_t k, ptrdiff_t end, dd t, dd *restrict out
+) {
+    for (; k + LANES <= end; k += LANES) {
+        dd *cell[LANES];
+        UNROLL for (int l = 0; l < LANES; l++) FETCH(rows, k + l, out, 1);
+        UNROLL for (int l = 0; l < LANES; l++) cell[l] = out + column_of(&rows.X, k + l);
+        const vec x = all_ones ? v_set(1) : v_load(rows.X.data + k);
+        vdd sum = LEVEL(load_cells)(cell);
+        sum.lo = v_fma(x, v_set(t.lo), sum.lo);
+        LEVEL(add_exact_products)(&sum, x, v_set(t.hi), all_ones);
+        LEVEL(store_cells)(cell, sum);
+    }
+    for (; k < end; k++)
+        add_exact_multiple(out + column_of(&rows.X, k), ENTRY(rows, k), t, all_ones);
+}
+
 /* A row's error is one long chain of additions. Finding those of a batch of rows before any is
  * scattered lets the processor work on several chains at once. */
 INLINE void LEVEL(exact_gradient_of)(
@@ -125,33 +226,35 @@ INLINE void LEVEL(exact_gradient_of)(
     dd *restrict out, dd *restrict total
 ) {
     const ptrdiff_t stop = rows.stop;
-    dd sum = dd_of(0), errors[BATCH];
+    ptrdiff_t firsts[BATCH], ends[BATCH];
+    double targets[BATCH], weights[BATCH], parts[2 * BATCH];
+    const dd_array errors = dd_halves(parts, BATCH);
+    vdd sum = vdd_set(dd_of(0));
     for (; rows.start < stop; rows.start = rows.stop) {
         rows.stop = rows.start + BATCH < stop ? rows.start + BATCH : stop;
+        int n = 0;
         FOR_EACH_ROW(rows) {
-            ROW_BOUNDS(rows);
-            dd error = dd_of(offset);
-            if (y->data) add_exact_product(&error, 1, -matrix_at(y, i, 0), 1);
-            for (ptrdiff_t k = first; k < end; k++) {
-                STAY_SCALAR;
-                FETCH(rows, k, v, 1);
-                add_exact_product(&error, ENTRY(rows, k), v[column_of(&rows.X, k)], all_ones);
-            }
-            error = dd_add(dd_of(error.hi), dd_of(error.lo));
-            errors[i - rows.start] = rows.weights ? dd_mul(error, dd_of(weight)) : error;
+            firsts[n] = row_start(&rows.X, i), ends[n] = row_start(&rows.X, i + 1);
+            targets[n] = y->data ? matrix_at(y, i, 0) : 0;
+            weights[n++] = rows.weights ? rows.weights[i] : 1;
         }
-        FOR_EACH_ROW(rows) {
-            const ptrdiff_t first = row_start(&rows.X, i), end = row_start(&rows.X, i + 1);
-            const dd t = errors[i - rows.start];
-            add_exact_multiple(&sum, 1, t, 1);
-            for (ptrdiff_t k = first; k < end; k++) {
-                STAY_SCALAR;
-                FETCH(rows, k, out, 1);
-                add_exact_multiple(out + column_of(&rows.X, k), ENTRY(rows, k), t, all_ones);
-            }
+        /* Empty rows of no weight fill the last vector. */
+        for (; n % LANES; n++) firsts[n] = ends[n] = 0, targets[n] = weights[n] = 0;
+        for (int r = 0; r < n; r += LANES) {
+            vdd_store(errors, r, vdd_sum(v_set(offset), -v_load(targets + r)));
+            LEVEL(add_row_products)(rows, all_ones, firsts + r, ends + r, v, dd_from(errors, r));
+            vdd t = vdd_sum(v_load(errors.hi + r), v_load(errors.lo + r));
+            const vdd weight = {v_load(weights + r), v_set(0)};
+            t = vdd_mul(t, weight);
+            sum = vdd_add(sum, t);
+            vdd_store(errors, r, t);
+        }
+        for (int r = 0; r < n; r++) {
+            if (!all_ones) PREFETCH(rows.X.data + firsts[r] + 2 * AHEAD);
+            LEVEL(scatter_exactly)(rows, all_ones, firsts[r], ends[r], dd_get(errors, r), out);
         }
     }
-    *total = sum;
+    *total = vdd_total(sum);
 }
 
 /* In double-double, for e = X v + offset − y: out += XᵀW e, and total = Σ w e. */
@@ -161,6 +264,7 @@ KERNEL void LEVEL(exact_gradient)(
     SPECIALISED(LEVEL(exact_gradient_of), rows, v, offset, y, out, total);
 }
 
+#undef BY_LANE
 #undef FOR_EACH_PART
 #undef FOR_EACH_ROW
 #undef ROW_BOUNDS

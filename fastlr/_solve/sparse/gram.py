@@ -68,7 +68,7 @@ class SparseGram:
             X.indices, X.indptr = indices, X.indptr.astype(np.int32, copy=False)
             self._passes = Passes(X, weights, False, level)
         table = self._total(lambda rows: self._passes.sums(y, *rows))
-        self.sums, self.squares, self.products = np.ascontiguousarray(table[:p].T)
+        self.sums, self.squares, self.products = np.ascontiguousarray(table[:p, :3].T)
         self.all_ones = not table[p, 0]
         self._passes = Passes(X, weights, self.all_ones, level)
 
