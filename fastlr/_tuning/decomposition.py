@@ -12,7 +12,8 @@ from fastlr._core.linalg import spectral
 from fastlr._core.linalg.cholesky import Factorisation
 from fastlr._linalg.extended import Extended, Triangulation
 from fastlr._linalg.products import product
-from fastlr._linalg.tolerances import EPSILON
+from fastlr._linalg.scaling import peak_exponents
+from fastlr._linalg.tolerances import EPSILON, MAX_CANCELLATION
 from fastlr._moments.moments import Moments
 from fastlr._runtime.blas import interruptibly
 from fastlr._runtime.optional import is_sparse
@@ -32,7 +33,11 @@ _MAX_PLAIN_CONDITION, MAX_ROUGH_CONDITION, _MAX_ROUNDED_CONDITION = 1e4, 1e6, 1e
 # share of it.
 _LEAST_ROOT, _LEAST_ROOT_IF_LARGE = 1e-5, 1e-7
 _NULL_BELOW = 1e-12  # of the largest root, provided that R is evenly scaled
-_EVEN = 1e4
+_EVEN = 1e4  # the ratio of its largest entry to its smallest, up to which it counts as that
+_FAR_FROM_ZERO = 100  # standard deviations; a target that is nearer loses under two digits by it
+# The ratio of roots that one step separates. Its square, times a rounding, must stay below 1.
+_SEPARATED_PER_STEP = 1e7
+_LARGEST_TRACE = 1e-10  # a larger overlap comes from the rounding of R, and not from ours
 _MOST_UNEVEN = 70  # bits, of the 106 in a double-double
 _FURTHEST_PRIOR = 1e40  # times y; beyond it, the least shrinkage in `Spectrum` would still show
 _LARGEST_GAP = 1e150  # whose square is in range
@@ -90,6 +95,10 @@ class Decomposition:
         """They bring the targets to one unit, that of the largest."""
         return np.asarray(np.ldexp(1.0, self.target_units - self.target_units.max()))
 
+    @property
+    def has_offset(self) -> bool:
+        return _offset_cancels(self.moments, self.objective, self.least_rss)
+
     def for_own_rows(self) -> tuple[Extended, Extended]:
         """A basis, and the θ of least squares, that predict the rows behind the moments."""
         raise NotImplementedError
@@ -97,6 +106,24 @@ class Decomposition:
     def for_any_rows(self) -> tuple[Extended, Extended]:
         """The basis and the base."""
         raise NotImplementedError
+
+    def exact_fitted(self) -> Extended:
+        """`fitted`, with any digits that are known beyond float64's."""
+        return Extended.of(self.fitted)
+
+
+def _offset_cancels(moments: Moments, objective: Objective, least_rss: Array) -> bool:
+    """Whether a target is far from zero, and coefficients that alpha acts on must reproduce that.
+
+    A prediction in float64 would then round away much of a residual. A free intercept spares it
+    that, since the rows are then centred.
+    """
+    if _free(objective):
+        return False
+    p = moments.n_features
+    norms, spreads = moments.norms[p:], np.sqrt(moments.squares[p:])
+    is_far = norms > _FAR_FROM_ZERO * spreads
+    return bool((is_far & (norms > MAX_CANCELLATION * np.sqrt(least_rss))).any())
 
 
 def decompose(least: Factored, objective: Objective, with_basis: bool) -> Decomposition:
@@ -108,6 +135,7 @@ def decompose(least: Factored, objective: Objective, with_basis: bool) -> Decomp
         and least.solution.rank == moments.n_features
         and moments.exponents is None
         and not objective.penalize_intercept
+        and not _offset_cancels(moments, objective, least.solution.rss)
     ):
         factor = (
             least.plain
@@ -238,10 +266,17 @@ class JacobiDecomposition(Decomposition):
         return both[:r], both[r:]
 
     def for_any_rows(self) -> tuple[Extended, Extended]:
-        basis, base = self._unknowns[: len(self.roots)] @ self.stacked.basis, self.stacked.base
+        basis, base = self._separated @ self.stacked.basis, self.stacked.base
         if _free(self.objective):
             base = base + self.stacked.fitted[:, :1] @ basis[:1]
         return basis, base
+
+    def exact_fitted(self) -> Extended:
+        # The directions are orthogonal only to rounding, so this is a step of refinement.
+        rounded, stacked = Extended.of(self.fitted), self.stacked
+        missed = (stacked.fitted - rounded @ self._separated @ stacked.lower).hi @ self.turn.T
+        missed[:, : _free(self.objective)] = 0
+        return rounded + missed
 
     def doubt(self) -> str | None:
         stacked = self.stacked
@@ -267,6 +302,32 @@ class JacobiDecomposition(Decomposition):
         """The stacked problem's u for each direction, then for each target's least squares."""
         rows = Extended.joined([self.turn, self.stacked.fitted])
         return self.stacked.lower.substitute(rows, transposed=True)
+
+    @functools.cached_property
+    def _separated(self) -> Extended:
+        """The u of each direction, without what rounding has mixed in of more penalised ones.
+
+        Such a trace is a rounding on the rows behind the moments. But a direction that those
+        hardly reach has huge coefficients, and on other rows its trace can exceed the whole fit.
+        The images under the penalty should be orthogonal, so their overlaps measure the traces.
+        """
+        roots, penalised = self.roots, self.roots[self.roots > 0]
+        unknowns = self._unknowns[: len(roots)]
+        if len(penalised) == 0:
+            return unknowns
+        floor, least = penalised.max(), penalised.min()
+        if floor / MAX_CANCELLATION <= least and not self.has_offset:
+            return unknowns
+        while floor >= least:
+            floor /= _SEPARATED_PER_STEP
+            images, clean = cleaned_product(unknowns, self.stacked.penalty).hi, roots > floor
+            peaks = peak_exponents(images[clean])
+            axes = np.ldexp(images[clean], -peaks[:, None])
+            with np.errstate(all="ignore"):
+                traces = np.ldexp(images @ axes.T / (axes**2).sum(axis=1), -peaks)
+            is_trace = (roots[:, None] < roots[clean] / 2) & (np.abs(traces) < _LARGEST_TRACE)
+            unknowns = unknowns - np.where(is_trace, traces, 0.0) @ unknowns.hi[clean]
+        return unknowns
 
 
 def _triangulated(stacked: Stacked, others: Extended) -> Triangulation:

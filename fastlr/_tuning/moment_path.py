@@ -134,9 +134,14 @@ class MomentPath(Spectrum):
         """A row for each target of each alpha in turn, for the rows of `any_rows`."""
         view, parts = self.any_rows(), self.parts
         kept, lost = (each[:, None] for each in self.shares(alphas))
-        values = np.concatenate(kept * parts.fitted + lost * parts.wanted)
-        theta = view.times(Extended.of(values), view.basis)
-        return theta + view.base[np.arange(len(values)) % self.moments.n_targets]
+        values = Extended.of(np.concatenate(kept * parts.fitted + lost * parts.wanted))
+        targets = np.arange(values.shape[0]) % self.moments.n_targets
+        if parts.has_offset:
+            # A value that alpha hardly moves may dwarf the errors, so it needs more digits.
+            moves = np.concatenate(lost * parts.gaps)
+            is_near = np.abs(moves) < np.abs(values.hi)
+            values[is_near] = (parts.exact_fitted()[targets] - moves)[is_near]
+        return view.times(values, view.basis) + view.base[targets]
 
     def _predictor(self, alphas: Array) -> Predictor:
         view, parts, theta = self.any_rows(), self.parts, self._coefficients(alphas)
@@ -317,7 +322,8 @@ class _Projection:
             )
         base[:, 0] = base[:, 0] - origin[1 + p :]
         growth = (np.abs(basis.hi[:, 1:]).max(axis=0, initial=0.0) * np.sqrt(squares)).max()
-        return cls(np.ldexp(1.0, -moments.units), origin, basis, base, growth > MAX_CANCELLATION)
+        is_exact = growth > MAX_CANCELLATION or parts.has_offset
+        return cls(np.ldexp(1.0, -moments.units), origin, basis, base, is_exact)
 
     def read(
         self, data: TrainingData, rows: Any, centred: bool = True
