@@ -151,5 +151,8 @@ def _band_of_rows(data: TrainingData) -> BandMatrix | None:
 
 
 def _narrow(csr: Any) -> BandMatrix | None:
+    widest, first_row = min(WIDEST, csr.shape[1] // 8), csr.indices[: csr.indptr[:2][-1]]
+    if len(first_row) and first_row[-1] - first_row[0] >= widest:
+        return None  # which spares most matrices a pass
     width, _ = survey(csr)  # before a BandMatrix sorts the rows
-    return BandMatrix(csr) if width <= min(WIDEST, csr.shape[1] // 8) else None
+    return BandMatrix(csr) if width <= widest else None

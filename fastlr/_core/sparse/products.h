@@ -5,7 +5,8 @@
 
 #define BLOCK 4 /* vectors that one pass can multiply at once */
 #define BATCH 32 /* rows whose exact errors are found before they are scattered */
-#define COLUMNS_AHEAD 48 /* entries between one in hand and one whose column is being fetched */
+#define GROUP 4 /* entries of a row that are handled at once */
+#define COLUMNS_AHEAD 64 /* entries between one in hand and one whose column is being fetched */
 #define BITS_OF_ONE 0x3FF0000000000000u
 #define AHEAD 256 /* entries between the row in hand and those that are being fetched */
 

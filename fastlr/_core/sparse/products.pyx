@@ -10,10 +10,9 @@ from fastlr._core.common.arrays cimport (
     check_range,
     doubles_of,
     doubles_or_null,
-    ints_of,
     view_matrix,
 )
-from fastlr._core.common.csr cimport Csr, column_of, row_start, view_csr
+from fastlr._core.common.csr cimport Csr, row_start, view_csr
 from fastlr._core.common.double_double cimport dd, dd_add, dd_of
 
 
@@ -78,16 +77,6 @@ cdef class Passes:
         with nogil:
             out[BLOCK * self.p] = column_sums(self.level, &rows, targets, out)
         return result
-
-    def renumber(self, places, indices, Py_ssize_t start, Py_ssize_t stop):
-        """Write the place of each entry's column to `indices`. Both arrays are int32."""
-        cdef RowRange rows = self.between(start, stop)
-        cdef const int* new = ints_of(places, self.p)
-        cdef int* out = ints_of(indices, row_start(&rows.X, stop))
-        cdef Py_ssize_t k
-        with nogil:
-            for k in range(row_start(&rows.X, start), row_start(&rows.X, stop)):
-                out[k] = new[column_of(&rows.X, k)]
 
     def times(self, vectors, const double[::1] offsets, Py_ssize_t start, Py_ssize_t stop):
         """XᵀW (X V + offsets), where V has one column or BLOCK_WIDTH."""

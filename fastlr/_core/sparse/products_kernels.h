@@ -7,8 +7,10 @@
 #define ROW_BOUNDS(rows)                                                                 \
     const ptrdiff_t first = row_start(&rows.X, i), end = row_start(&rows.X, i + 1);      \
     const double weight = rows.weights ? rows.weights[i] : 1;                            \
-    if (!all_ones) PREFETCH(rows.X.data + first + AHEAD);                                \
-    PREFETCH((const char *)rows.X.indices + (first + AHEAD) * (is_int64 ? 8 : 4))
+    FETCH_ENTRIES(rows, first + AHEAD)
+#define FETCH_ENTRIES(rows, k)                                                           \
+    if (!all_ones) PREFETCH(rows.X.data + (k));                                          \
+    PREFETCH((const char *)rows.X.indices + (k) * (rows.X.is_int64 ? 8 : 4))
 #define FETCH(rows, k, array, width)                                                     \
     if (rows.fetch_until && end < rows.fetch_until)                                      \
     PREFETCH(array + width * column_of(&rows.X, k + COLUMNS_AHEAD))
@@ -39,6 +41,9 @@ INLINE int LEVEL(column_sums_of)(
 #undef LINEAR
 #undef SQUARE
         for (ptrdiff_t k = first; k < end; k++) {
+            if (rows.fetch_until) {
+                FETCH_ENTRIES(rows, k + AHEAD);
+            }
             FETCH(rows, k, sums, BLOCK);
             const double entry = ENTRY(rows, k);
             const vec x = v_set(entry);
@@ -54,41 +59,57 @@ INLINE int LEVEL(column_sums_of)(
     return differs != 0;
 }
 
-/* Adds w x, w x² and w x y to the first of a column's BLOCK sums. Returns whether any x is not 1. */
+/* Adds w x, w x² and w x y to three of a column's BLOCK sums. Returns whether any x is not 1. */
 KERNEL int LEVEL(column_sums)(const RowRange *rows, const double *y, double *sums) {
     return SPECIALISED(LEVEL(column_sums_of), rows, y, sums);
 }
 
+/* t x is added to the sums of `count` entries. Their columns differ, so all can be read first. */
+INLINE void LEVEL(scatter)(
+    RowRange rows, int all_ones, ptrdiff_t k, int count, double t, double *restrict out
+) {
+    double *cell[GROUP], sum[GROUP];
+    UNROLL for (int u = 0; u < count; u++) cell[u] = out + column_of(&rows.X, k + u);
+    UNROLL for (int u = 0; u < count; u++) {
+        STAY_SCALAR;
+        sum[u] = *cell[u] + t * ENTRY(rows, k + u);
+    }
+    UNROLL for (int u = 0; u < count; u++) *cell[u] = sum[u];
+}
+
 INLINE double LEVEL(gram_times_one_of)(
-    RowRange rows, int is_int64, int all_ones, const double *v, double offset,
+    RowRange rows, int is_int64, int all_ones, int fetches, const double *v, double offset,
     double *restrict out
 ) {
     double total = 0;
     FOR_EACH_ROW(rows) {
         ROW_BOUNDS(rows);
-        double even = offset, odd = 0;
+        const ptrdiff_t ahead = end < rows.fetch_until ? COLUMNS_AHEAD : 0;
+        double parts[2] = {offset, 0};
+#define GATHER(count)                                                                    \
+    UNROLL for (int u = 0; u < count; u++, k++) {                                        \
+        STAY_SCALAR;                                                                     \
+        parts[u % 2] += ENTRY(rows, k) * v[column_of(&rows.X, k)];                       \
+        if (fetches) {                                                                   \
+            const ptrdiff_t coming = column_of(&rows.X, k + ahead);                      \
+            PREFETCH(v + coming);                                                        \
+            PREFETCH(out + coming);                                                      \
+        }                                                                                \
+    }
         ptrdiff_t k = first;
-        for (; k + 1 < end; k += 2) {
-            STAY_SCALAR;
-            FETCH(rows, k, v, 1);
-            FETCH(rows, k + 1, v, 1);
-            even += ENTRY(rows, k) * v[column_of(&rows.X, k)];
-            odd += ENTRY(rows, k + 1) * v[column_of(&rows.X, k + 1)];
+        while (k + GROUP <= end) {
+            FETCH_ENTRIES(rows, k + AHEAD);
+            GATHER(GROUP)
         }
-        if (k < end) even += ENTRY(rows, k) * v[column_of(&rows.X, k)];
-        const double t = weight * (even + odd);
+        if (k + 2 <= end) GATHER(2)
+        if (k < end) GATHER(1)
+#undef GATHER
+        const double t = weight * (parts[0] + parts[1]);
         total += t;
-        for (k = first; k + 1 < end; k += 2) {
-            /* A row's columns differ, so both sums can be read before either is written. */
-            double *one = out + column_of(&rows.X, k), *two = out + column_of(&rows.X, k + 1);
-            const double a = *one + t * ENTRY(rows, k), b = *two + t * ENTRY(rows, k + 1);
-            STAY_SCALAR;
-            FETCH(rows, k, out, 1);
-            FETCH(rows, k + 1, out, 1);
-            *one = a;
-            *two = b;
-        }
-        if (k < end) out[column_of(&rows.X, k)] += t * ENTRY(rows, k);
+        for (k = first; k + GROUP <= end; k += GROUP)
+            LEVEL(scatter)(rows, all_ones, k, GROUP, t, out);
+        if (k + 2 <= end) LEVEL(scatter)(rows, all_ones, k, 2, t, out), k += 2;
+        if (k < end) LEVEL(scatter)(rows, all_ones, k, 1, t, out);
     }
     return total;
 }
@@ -97,9 +118,8 @@ INLINE double LEVEL(gram_times_one_of)(
 KERNEL double LEVEL(gram_times_one)(
     const RowRange *rows, const double *v, double offset, double *out
 ) {
-    /* The same call twice, so that the compiler drops the fetches from the first. */
-    if (!rows->fetch_until) return SPECIALISED(LEVEL(gram_times_one_of), rows, v, offset, out);
-    return SPECIALISED(LEVEL(gram_times_one_of), rows, v, offset, out);
+    if (!rows->fetch_until) return SPECIALISED(LEVEL(gram_times_one_of), rows, 0, v, offset, out);
+    return SPECIALISED(LEVEL(gram_times_one_of), rows, 1, v, offset, out);
 }
 
 INLINE void LEVEL(gram_times_block_of)(
@@ -203,10 +223,11 @@ INLINE void LEVEL(add_row_products)(
 
 /* out += t x for one row, whose columns differ, so that LANES of them can be added at once. */
 INLINE void LEVEL(scatter_exactly)(
-    RowRange rows, int all_ones, ptrdiff_t k, ptrdiff_t end, dd t, dd *restrict out
+    RowRange rows, int all_ones, ptrdiff_t k, ptrdiff_t end, ptrdiff_t ahead, dd t, dd *restrict out
 ) {
     for (; k + LANES <= end; k += LANES) {
         dd *cell[LANES];
+        FETCH_ENTRIES(rows, k + ahead);
         UNROLL for (int l = 0; l < LANES; l++) FETCH(rows, k + l, out, 1);
         UNROLL for (int l = 0; l < LANES; l++) cell[l] = out + column_of(&rows.X, k + l);
         const vec x = all_ones ? v_set(1) : v_load(rows.X.data + k);
@@ -238,6 +259,7 @@ INLINE void LEVEL(exact_gradient_of)(
             targets[n] = y->data ? matrix_at(y, i, 0) : 0;
             weights[n++] = rows.weights ? rows.weights[i] : 1;
         }
+        const ptrdiff_t span = n ? ends[n - 1] - firsts[0] : 0; /* so the next batch is fetched */
         /* Empty rows of no weight fill the last vector. */
         for (; n % LANES; n++) firsts[n] = ends[n] = 0, targets[n] = weights[n] = 0;
         for (int r = 0; r < n; r += LANES) {
@@ -249,10 +271,9 @@ INLINE void LEVEL(exact_gradient_of)(
             sum = vdd_add(sum, t);
             vdd_store(errors, r, t);
         }
-        for (int r = 0; r < n; r++) {
-            if (!all_ones) PREFETCH(rows.X.data + firsts[r] + 2 * AHEAD);
-            LEVEL(scatter_exactly)(rows, all_ones, firsts[r], ends[r], dd_get(errors, r), out);
-        }
+        for (int r = 0; r < n; r++)
+            LEVEL(scatter_exactly)(
+                rows, all_ones, firsts[r], ends[r], span, dd_get(errors, r), out);
     }
     *total = vdd_total(sum);
 }
@@ -269,4 +290,5 @@ KERNEL void LEVEL(exact_gradient)(
 #undef FOR_EACH_ROW
 #undef ROW_BOUNDS
 #undef FETCH
+#undef FETCH_ENTRIES
 #undef ENTRY

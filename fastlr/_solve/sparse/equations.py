@@ -119,10 +119,9 @@ class Equations:
         """Whether the iteration is quicker on the rows than on the columns."""
         if self.penalty is not None or self.prior is not None or alpha == 0:
             return False
-        squares = self.squares[self.squares > 0]
-        if len(squares) <= self._n_present:
-            return False
-        return len(squares) > _VERY_WIDE * self._n_present or alpha < _WEAK * np.median(squares)
+        filled = np.count_nonzero(self.squares > 0)
+        is_weak = 2 * np.count_nonzero(self.squares > alpha / _WEAK) > filled
+        return bool(filled > (1 if is_weak else _VERY_WIDE) * self._n_present)
 
     @cached_property
     def dual(self) -> Dual:
@@ -145,7 +144,8 @@ class Equations:
         sizes = [[self.weight_sum], self._target_squares[self._has_targets]]
         diagonal = self.diagonal(alpha)
         # A column whose squares underflow must not pass for an empty one.
-        sizes += [diagonal[(diagonal > 0) | (self.gram.sums != 0)], [alpha] if alpha else []]
+        least = diagonal.min(where=(diagonal > 0) | (self.gram.sums != 0), initial=1.0)
+        sizes += [[least, diagonal.max(initial=1.0), alpha or 1.0]]
         largest = [self._largest_squares, 0 if self.prior is None else abs(self.prior).max()]
         every = np.concatenate(sizes)
         return bool(every.min() >= 1 / _LARGEST and max(every.max(), *largest) <= _LARGEST)
@@ -157,7 +157,9 @@ class Equations:
         diagonal, precondition = self.diagonal(alpha), None
         if self.is_centred and self._is_firm(alpha) and self._full_sets is not None:
             precondition = deflated(self._full_sets, self.gram, diagonal, alpha)
-        work = self.n**2 if self._is_formed(alpha) else self.gram.work
+        work, drift = self.gram.work, 0.0
+        if self._is_formed(alpha):  # each of its sums has at most one rounding for each row
+            work, drift = self.n**2, EPSILON * self._n_present * self.gram.squares.sum() / alpha
         return System(
             partial(self.times, alpha),
             diagonal,
@@ -166,6 +168,7 @@ class Equations:
             self._matrix_entries,
             floor=(0.0 if self.penalty else alpha) + self._data_floor,
             precondition=precondition,
+            least_drift=drift,
         )
 
     def times(self, alpha: float, vectors: Array) -> Array:

@@ -121,7 +121,9 @@ def solve(
     basis, doubt = _probe(equations, alpha, solver)
     if doubt == TOO_MANY or (doubt and math.isfinite(other_work)):
         return Outcome(None, shortfall=doubt)
-    tolerance = TOLERANCE if is_final and math.isfinite(other_work) else PROMISE / 2
+    tolerance = PROMISE if solver.system.floor else PROMISE / 2  # a mere estimate gets a margin
+    if is_final and math.isfinite(other_work):
+        tolerance = TOLERANCE
     rhs = equations.rhs(alpha)
     last = [np.zeros(rhs.shape), equations.target_means]  # a point, and its exact intercepts
 

@@ -1,10 +1,9 @@
 """XᵀWX for a sparse X, as an operator whose products run on the threads."""
 
-import copy
 import itertools
 import operator
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from fastlr._core.sparse.products import BLOCK_WIDTH, Passes, add_exactly
 from fastlr._linalg.extended import Extended
 from fastlr._runtime.config import settings
 from fastlr._runtime.tasks import READ, Range, task_ranges
-from fastlr._runtime.threads import parallel_fold, parallel_map
+from fastlr._runtime.threads import parallel_fold
 from fastlr._types import Array
 
 # Measured, in the unit of `tasks.py`.
@@ -22,11 +21,6 @@ _WORK_PER_ENTRY, _WORK_PER_ROW = 14, 40
 _BLOCK_COST = 1.6  # of a pass with a block of vectors, in passes with one
 _WORK_PER_PAIR, _WORK_PER_CELL = 18, 200  # to form XᵀWX; a cell's includes twenty products
 _FEWEST_STEPS = 8  # of a solve, which is what forming the matrix is sure to save
-
-_CACHED_COLUMNS = 1 << 14  # whose coefficients and sums a core's own cache holds with ease
-_SAMPLED_ENTRIES = 1 << 18
-
-_Add = Callable[[Array, Array], object]  # adds the second to the first, in place
 
 
 def pass_work(n_rows: int, n_stored: int) -> float:
@@ -57,31 +51,21 @@ class SparseGram:
         self.work = pass_work(m, X.nnz)
         self._tasks = self._cut(self.work, p)
         self._passes = Passes(X, weights, False, level)
-        self._order = _commonest_first(X)
-        if self._order is not None:
-            self._places = np.full(p + 1, p, np.int32)
-            self._places[self._order] = np.arange(p)
-            X, indices = copy.copy(X), np.empty(X.nnz, np.int32)
-            parallel_map(
-                lambda rows: self._passes.renumber(self._places, indices, *rows), self._tasks
-            )
-            X.indices, X.indptr = indices, X.indptr.astype(np.int32, copy=False)
-            self._passes = Passes(X, weights, False, level)
-        table = self._total(lambda rows: self._passes.sums(y, *rows))
+        table = _sum_of(partial(self._passes.sums, y), self._tasks)
         self.sums, self.squares, self.products = np.ascontiguousarray(table[:p, :3].T)
         self.all_ones = not table[p, 0]
         self._passes = Passes(X, weights, self.all_ones, level)
 
     def transposed_times(self, y: Array) -> Array:
         """XᵀW y"""
-        return self._total(lambda rows: self._passes.sums(y, *rows))[:-1, 2]
+        return _sum_of(partial(self._passes.sums, y), self._tasks)[:-1, 2]
 
     def times(self, vectors: Array, offsets: Array) -> Array:
         """(p + 1, k): XᵀW (X V + offsets)."""
         p, k = vectors.shape
         if k in (1, BLOCK_WIDTH):
-            vectors = self._in_order(vectors)
-            return self._total(lambda rows: self._passes.times(vectors, offsets, *rows))
+            vectors = np.ascontiguousarray(vectors)
+            return _sum_of(partial(self._passes.times, vectors, offsets), self._tasks)
         result = np.empty((p + 1, k))
         for first in range(0, k, BLOCK_WIDTH):
             count = min(BLOCK_WIDTH, k - first)
@@ -93,9 +77,9 @@ class SparseGram:
 
     def gradient(self, vector: Array, offset: float = 0.0, y: Array | None = None) -> Extended:
         """(p + 1,): XᵀW (X v + offset − y), in double-double."""
-        vector = self._in_order(vector)
+        vector = np.ascontiguousarray(vector)
         return Extended(
-            self._total(lambda rows: self._passes.gradient(vector, offset, y, *rows), add_exactly).T
+            _sum_of(partial(self._passes.gradient, vector, offset, y), self._tasks, add_exactly).T
         )
 
     def formed_times(self, vectors: Array) -> Array:
@@ -113,7 +97,7 @@ class SparseGram:
     def _triangle(self) -> Array:
         X, p = self.X, self.X.shape[1]
         triangle = _sum_of(
-            lambda rows: lower_triangle(X, self.weights, self.all_ones, *rows),
+            partial(lower_triangle, X, self.weights, self.all_ones),
             self._cut(_WORK_PER_PAIR * self.matrix_products / 2, p**2),
         )
         triangle[np.arange(1, p + 1).cumsum() - 1] = self.squares
@@ -137,27 +121,16 @@ class SparseGram:
         cuts = np.searchsorted(X.indptr, np.array([start for start, _ in ranges], X.indptr.dtype))
         return list(itertools.pairwise(sorted({0, *cuts.tolist(), X.shape[0]}))) or [(0, 0)]
 
-    def _in_order(self, vectors: Array) -> Array:
-        if self._order is None:
-            return np.ascontiguousarray(vectors)
-        return np.ascontiguousarray(vectors.take(self._order, axis=0))
 
-    def _total(self, task: Callable[[Range], Array], add: _Add = operator.iadd) -> Array:
-        total = _sum_of(task, self._tasks, add)
-        return total if self._order is None else total.take(self._places, axis=0)
-
-
-def _sum_of(task: Callable[[Range], Array], tasks: list[Range], add: _Add = operator.iadd) -> Array:
+def _sum_of(
+    task: Callable[[int, int], Array],
+    ranges: list[Range],
+    add: Callable[[Array, Array], object] = operator.iadd,
+) -> Array:
     total: list[Array] = []
-    parallel_fold(task, tasks, lambda part: add(total[0], part) if total else total.append(part))
+    parallel_fold(
+        lambda rows: task(*rows),
+        ranges,
+        lambda part: add(total[0], part) if total else total.append(part),
+    )
     return total[0]
-
-
-def _commonest_first(X: Any) -> Array | None:
-    """An order of the columns that keeps most of a pass in the cache, as for words; or None."""
-    p = X.shape[1]
-    if not (4 * _CACHED_COLUMNS < p < X.nnz / 4 < 2**29):
-        return None
-    counts = np.bincount(X.indices[:: 1 + X.nnz // _SAMPLED_ENTRIES], minlength=p)
-    order = np.argsort(~counts.clip(max=255).astype(np.uint8), kind="stable")
-    return order if 2 * counts[order[:_CACHED_COLUMNS]].sum() > counts.sum() else None

@@ -61,6 +61,8 @@ class System:
     # cancellation. A smaller one resolves weaker links.
     shift: float | None = None
     precondition: Callable[[Array], Array] | None = None  # in place of dividing by the diagonal
+    # If `times` uses a rounded copy of A: a bound on the error that this adds for each unit moved.
+    least_drift: float = 0.0
 
 
 class Answer(NamedTuple):
@@ -123,7 +125,8 @@ class Solver:
             rounding = first
             if len(moves) > 1:
                 drift = np.minimum(drift, _ratio(first, moves[-2]))
-                rounding = np.minimum(first, drift * moves[-1])
+                least = _ratio(self.system.least_drift * moves[-1], _norms(x))
+                rounding = np.minimum(first, np.maximum(drift * moves[-1], least))
             error = np.where(first <= tolerance, first, error + rounding)
             if error.max() <= tolerance and (is_refined or not x.any()):
                 return Answer(x, error, None)
