@@ -14,6 +14,7 @@ from typing import ParamSpec, TypeVar
 
 from fastlr._core.common.blas_limit import BlasLimit, Hold
 from fastlr._runtime.blas_controls import blas_controls
+from fastlr._runtime.config import settings, using
 
 Result = TypeVar("Result")
 Parameters = ParamSpec("Parameters")
@@ -54,11 +55,13 @@ def interruptibly(size: int, call: Callable[[], Result]) -> Result:
     if size < _SLOW_FROM:
         return call()
     outcome: Future[Result] = Future()
+    chosen = settings()
 
     def run() -> None:
         try:
             follow_blas_limit()
-            outcome.set_result(call())
+            with using(chosen):
+                outcome.set_result(call())
         except BaseException as error:
             outcome.set_exception(error)
 

@@ -35,8 +35,18 @@ _override = _Override()
 
 
 def settings() -> Settings:
-    """The calling thread's settings. Read them before handing work to other threads."""
+    """The calling thread's settings."""
     return _override.settings or _defaults()
+
+
+@contextlib.contextmanager
+def using(chosen: Settings) -> Iterator[None]:
+    """Give the calling thread these settings, such as those of a thread that it works for."""
+    previous, _override.settings = _override.settings, chosen
+    try:
+        yield
+    finally:
+        _override.settings = previous
 
 
 @functools.cache
@@ -85,11 +95,8 @@ def config(threads: int | None = None, simd: str | None = None) -> Iterator[None
         chosen = chosen._replace(threads=check_integer("threads", threads, minimum=1))
     if simd is not None:
         chosen = chosen._replace(level=SIMD_LEVELS.index(check_choice("simd", simd, SIMD_LEVELS)))
-    previous, _override.settings = _override.settings, chosen
-    try:
+    with using(chosen):
         yield
-    finally:
-        _override.settings = previous
 
 
 def build_info() -> dict[str, Any]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from fastlr._runtime.blas import follow_blas_limit
-from fastlr._runtime.config import config, settings
+from fastlr._runtime.config import Settings, settings, using
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,6 +62,8 @@ class _Job:
     ) -> None:
         self.task, self.items, self.absorb = task, items, absorb
         self.count = len(items)
+        # A helper has the caller's instruction set, and shares none of its own work out.
+        self.settings = Settings(threads=1, level=settings().level)
         self.window = window  # bounds the memory in results that wait for a slow thread
         self.changed = threading.Condition()
         self.taken = self.absorbed = self.helping = 0
@@ -97,7 +99,8 @@ class _Job:
             self.helping += 1
         try:
             follow_blas_limit()
-            self.work()
+            with using(self.settings):
+                self.work()
         except BaseException as error:
             self.fail(error)
         finally:
@@ -136,9 +139,8 @@ class _Pool:
             self.jobs.put(job)
 
     def _serve(self) -> None:
-        with config(threads=1):
-            while True:
-                self.jobs.get().help()
+        while True:
+            self.jobs.get().help()
 
 
 def _reset_after_fork() -> None:
