@@ -12,9 +12,10 @@ from fastlr._linalg.extended import Extended
 from fastlr._runtime.config import settings
 from fastlr._runtime.tasks import row_ranges
 from fastlr._solve.banded.fit import Banded, BandFit
+from fastlr._solve.banded.matrix import BandMatrix
 from fastlr._solve.fit import Fit
 from fastlr._solve.routes import at_each_alpha, fit_banded, fit_rows
-from fastlr._tuning.held_out import predictor_of
+from fastlr._tuning.held_out import weighted
 from fastlr._tuning.path import ALPHA_LIMIT, LEVEL, Predictor, bounded_range, pooled, ratio_to_limit
 from fastlr._types import Array
 
@@ -122,17 +123,30 @@ class BandedPath:
         return self._pooled(self._each(at, alphas))
 
     def predictors(self, alphas: Array, n_rows: int) -> Iterator[Predictor]:
-        def at(alpha: float) -> Predictor:
-            fit = BandFit(self.problem, alpha).solution()
-            return predictor_of(fit.coef, fit.intercept, len(fit.coef), self.unit)
-
         for start, stop in row_ranges(len(alphas), settings().threads):
-            yield from self.problem.map(at, self._in_units(alphas[start:stop]))
+            yield from self.problem.map(self._predictor, self._in_units(alphas[start:stop]))
 
     def fit_at(self, alpha: float | Array) -> Fit:
         objective = self.problem.objective.with_alpha(alpha)
         fit = fit_banded(self.data, objective, self.problem) if objective.alpha else None
         return at_each_alpha(fit, self.data) if fit else fit_rows(self.data, objective)
+
+    def _predictor(self, alpha: float) -> Predictor:
+        """It works in double-double, since a series may be far larger than its errors."""
+        problem, fits = self.problem, BandFit(self.problem, alpha).coefficients()[0]
+
+        def errors(data: TrainingData) -> Array:
+            X = BandMatrix(data.X.compressed_rows())
+            X = X.with_values(np.ldexp(X.csr.data, -problem.unit))
+            Y = np.ldexp(data.y.reshape(data.n_rows, -1), -problem.target_units)
+            left = [
+                X.residual(y - level, slopes).hi
+                for y, (level, slopes) in zip(Y.T, fits, strict=True)
+            ]
+            found = -np.ldexp(np.column_stack(left), problem.target_units)
+            return weighted(found[:, None], data.weights, self.unit)
+
+        return Predictor(1, errors)
 
     def _in_units(self, alphas: Array) -> list[float]:
         return [max(self.problem.in_units(alpha), self.floor) for alpha in alphas.tolist()]

@@ -58,9 +58,12 @@ def predictor_of(coef: Array, intercept: Array, n_targets: int, unit: int) -> Pr
 
     def errors(data: TrainingData) -> Array:
         predicted = data.X.times(coef, intercept)[0].reshape(data.n_rows, -1, n_targets)
-        weights = np.ones(1) if data.weights is None else data.weights
-        roots, powers = np.frexp(np.sqrt(weights)[:, None, None])
-        errors = predicted - data.y.reshape(data.n_rows, 1, n_targets)
-        return np.asarray(np.ldexp(errors * roots, powers - unit // 2))
+        return weighted(predicted - data.y.reshape(data.n_rows, 1, n_targets), data.weights, unit)
 
     return Predictor(len(coef) // n_targets, errors)
+
+
+def weighted(errors: Array, weights: Array | None, unit: int) -> Array:
+    """From errors in the units of the data to those that a `Predictor` gives."""
+    roots, powers = np.frexp(np.sqrt(np.ones(1) if weights is None else weights)[:, None, None])
+    return np.asarray(np.ldexp(errors * roots, powers - unit // 2))

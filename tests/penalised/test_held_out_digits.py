@@ -77,3 +77,13 @@ def test_a_column_that_is_faint_outside_one_fold(parameters, faint):
     y = X @ rng.standard_normal(4) + 0.1 * rng.standard_normal(18)
     found = TikhonovCV(ALPHAS, cv=3, **parameters).fit(X, y).cv_errors_
     assert_allclose(found, exact_fold_errors(X, y, np.ones(18), **parameters), rtol=1e-11)
+
+
+def test_folds_of_a_long_series_ignore_its_offset():
+    """Differences do not penalise a constant, and these values are exact with or without it."""
+    rng, rows = np.random.default_rng(2), np.arange(300)
+    y = (np.sin(rows / 20) + 0.1 * rng.standard_normal(300) + 1e8) - 1e8
+    X, R = sparse.identity(300, format="csr"), sparse.csr_array(np.diff(np.eye(300), 2, axis=0))
+    cv = [(rows % 3 != fold, rows % 3 == fold) for fold in range(3)]
+    model = TikhonovCV(ALPHAS, R=R, cv=cv, fit_intercept=False)
+    assert_allclose(model.fit(X, y + 1e8).cv_errors_, model.fit(X, y).cv_errors_, rtol=1e-13)

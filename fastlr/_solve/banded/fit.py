@@ -194,14 +194,18 @@ class BandFit:
             total += math.log(float(self.pivot.hi) / self.alpha)
         return total, len(inverses) + self.has_intercept
 
-    def solution(self) -> Solution:
+    def coefficients(self) -> tuple[list[tuple[Extended, Extended]], int, Array | None]:
+        """Each target's intercept and slopes, in the problem's units; the rest as `_smallest`."""
         problem, steps = self.problem, self.steps
         if problem.priors:
             pairs = zip(steps, problem.priors, strict=True)
             steps = [(step[0] + prior[0], step[1] + prior[1]) for step, prior in pairs]
-        repeats, rank, dependent = problem.repeated_intercept, problem.n, None
-        if self.is_pinned or repeats is not None:
-            steps, rank, dependent = self._smallest(steps, repeats)
+        if self.is_pinned or problem.repeated_intercept is not None:
+            return self._smallest(steps, problem.repeated_intercept)
+        return steps, problem.n, None
+
+    def solution(self) -> Solution:
+        problem, (steps, rank, dependent) = self.problem, self.coefficients()
         with np.errstate(over="ignore"):
             coef = np.stack([slopes.hi for _, slopes in steps])
             if problem.unit or problem.target_units.any():
@@ -211,12 +215,10 @@ class BandFit:
         return Solution(
             coef,
             intercept,
-            np.full(
-                len(coef), np.nan
-            ),  # the RSS is in the units of moments, which this route lacks
+            np.full(len(coef), np.nan),  # the RSS is in the units of moments, and there are none
             rank,
             () if dependent is None else tuple(np.flatnonzero(dependent).tolist()),
-            repeats_intercept=repeats is not None,
+            repeats_intercept=problem.repeated_intercept is not None,
             effective_dof=float(self.trace.hi),
             rows=rows_for_inference(problem.data, self.alpha),
         )
