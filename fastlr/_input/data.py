@@ -74,6 +74,11 @@ class TrainingData:
             return self
         return self.select(np.flatnonzero(self.weights))
 
+    def counting_only(self, rows: Array) -> "TrainingData":
+        """The other rows get no weight, which needs no copy of X. A repeated row counts again."""
+        counts = np.bincount(rows, minlength=self.n_rows).astype(np.float64)
+        return replace(self, weights=counts if self.weights is None else counts * self.weights)
+
     def select(self, rows: slice | Array) -> "TrainingData":
         weights = None if self.weights is None else np.ascontiguousarray(self.weights[rows])
         return replace(self, X=self.X.select(rows), y=self.y[rows], weights=weights)

@@ -33,8 +33,13 @@ def log_grid(low: float, high: float, per_decade: float) -> Array:
 
 def search_given(criterion: Criterion, candidates: Array) -> Search:
     """Try exactly these candidates, in their order."""
-    errors = criterion(candidates)
-    return Search(candidates, errors, float(candidates[comparable(errors).argmin()]))
+    return choose(candidates, criterion(candidates))
+
+
+def choose(candidates: Array, errors: Array) -> Search:
+    """The candidate with the least error, or one for each row of the errors."""
+    best: Any = candidates[comparable(errors).argmin(axis=-1)]
+    return Search(candidates, errors, best if errors.ndim == 2 else float(best))
 
 
 def search_range(
@@ -62,7 +67,7 @@ def search_range(
         order = candidates.argsort()
         candidates, errors = candidates[order], np.concatenate([errors, criterion(fresh)])[order]
     warn_of_open_end(grid, candidates, errors, name, open_ends)
-    return Search(candidates, errors, float(candidates[comparable(errors).argmin()]))
+    return choose(candidates, errors)
 
 
 def warn_of_open_end(

@@ -1,5 +1,6 @@
 """The O(p²) numbers that stand for any number of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,6 +88,22 @@ class Moments:
             exponents,
             np.any(masks, axis=0) if masks else None,
         )
+
+
+def unions(parts: Sequence[Moments]) -> tuple[Moments, list[Moments]]:
+    """Two or more parts together, and all but each one. Nothing is subtracted, so nothing cancels.
+
+    What is left without a part is the parts before it and those after it.
+    """
+    others = [parts[-1]]  # for now, those after each part, from the last but one backwards
+    for part in parts[-2:0:-1]:
+        others.append(part.merged(others[-1]))
+    others.reverse()
+    before = parts[0]
+    for at in range(1, len(parts) - 1):
+        others[at] = before.merged(others[at])
+        before = before.merged(parts[at])
+    return before.merged(parts[-1]), [*others, before]
 
 
 def table_bytes(n_features: int, n_targets: int) -> int:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._linalg.search import Criterion, Search, log_grid
-from fastlr._tuning.each_target import best_given, best_in_range
+from fastlr._linalg.search import Criterion, Search, log_grid, search_given
+from fastlr._tuning.each_target import best_in_range
 from fastlr._tuning.folds import FoldPaths
 from fastlr._tuning.path import Path
 from fastlr._tuning.spectrum import Spectrum
@@ -101,7 +101,7 @@ def _by_corner(path: Path, alphas: Array | None) -> Search:
         return -_curvature(path, at)
 
     if alphas is not None:
-        return best_given(criterion, alphas)
+        return search_given(criterion, alphas)
     # A curve with no corner only straightens beyond the range, unless float64 cut that short.
     grid = log_grid(*path.alpha_range(), _PER_DECADE_FOR_CORNERS)
     return best_in_range(criterion, grid, open_ends=(grid[0] < 1e-290, grid[-1] > 1e290))
@@ -208,7 +208,7 @@ def _minimise(
     criterion: Criterion, paths: Iterable[Path], alphas: Array | None, per_decade: int = _PER_DECADE
 ) -> Search:
     if alphas is not None:
-        return best_given(criterion, alphas)
+        return search_given(criterion, alphas)
     lows, highs = zip(*(path.alpha_range() for path in paths), strict=True)
     return best_in_range(criterion, log_grid(min(lows), max(highs), per_decade))
 

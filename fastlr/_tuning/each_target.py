@@ -5,11 +5,17 @@ so searching for them one by one would repeat most of the work.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from fastlr._linalg.search import Criterion, Search, comparable, search_range, warn_of_open_end
+from fastlr._linalg.search import (
+    Criterion,
+    Search,
+    choose,
+    comparable,
+    search_range,
+    warn_of_open_end,
+)
 from fastlr._types import Array
 
 # Candidates a decade around each minimum. Every criterion is analytic in log α within a distance
@@ -19,11 +25,6 @@ _NEWTON_STEPS = 4
 # Each polished minimum is one more candidate for every target. With more targets than this, that
 # would cost more than the rest of the search, and they choose among the fine candidates.
 _MOST_POLISHED = 128
-
-
-def best_given(criterion: Criterion, alphas: Array) -> Search:
-    """Try exactly these candidates, in their order."""
-    return _chosen(alphas, criterion(alphas))
 
 
 def best_in_range(
@@ -41,12 +42,7 @@ def best_in_range(
         candidates, errors = _extended(criterion, candidates, errors, minima)
     for target, row in enumerate(errors):
         warn_of_open_end(grid, candidates, row, "alpha", open_ends, f" of target {target}")
-    return _chosen(candidates, errors)
-
-
-def _chosen(candidates: Array, errors: Array) -> Search:
-    best: Any = candidates[comparable(errors).argmin(axis=-1)]
-    return Search(candidates, errors, best if errors.ndim == 2 else float(best))
+    return choose(candidates, errors)
 
 
 def _extended(

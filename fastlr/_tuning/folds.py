@@ -1,15 +1,13 @@
 """A path for the training rows of each fold."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from fastlr._input.data import TrainingData
 from fastlr._input.folds import Folds, as_slice
-from fastlr._moments.moments import Moments
+from fastlr._moments.moments import Moments, unions
 from fastlr._moments.summation import exact_moments
-from fastlr._runtime.config import SIMD_LEVELS, config, settings
 from fastlr._runtime.tasks import MAX_WORK_PER_TASK, WORK_FOR_THREADS
 from fastlr._runtime.threads import parallel_map
 from fastlr._solve.factored import Factored
@@ -23,7 +21,9 @@ from fastlr._tuning.routes import path_of
 from fastlr._types import Array
 
 _MOST_KEPT = 20  # paths that hold as much as the rows; further ones are made again when needed
-_ROWS_PER_COLUMN = 8  # from which held-out rows are scored faster through their moments
+# From this many, held-out rows are scored faster through their moments. That goes for sparse rows
+# too, since a path's predictors write them out.
+_ROWS_PER_COLUMN = 3
 
 
 class FoldPaths:
@@ -42,7 +42,8 @@ class FoldPaths:
     def __iter__(self) -> Iterator[Path]:
         for fold in range(len(self.folds)):
             if (path := self.kept.get(fold)) is None:
-                path = path_of(self._only(self.folds[fold][0]), self.objective, for_held_out=True)
+                training = self.data.counting_only(self.folds[fold][0])
+                path = path_of(training, self.objective, for_held_out=True)
                 if fold < _MOST_KEPT or isinstance(path, MomentPath):
                     self.kept[fold] = path
             path.per_target = self.per_target
@@ -75,31 +76,17 @@ class FoldPaths:
         return len(rows) >= _ROWS_PER_COLUMN * self.data.X.shape[1]
 
     def _sum_each_row_once(self) -> None:
-        """A fold's training rows are the folds before it and those after it.
-
-        Exact sums suit every such union, so none of them has to be judged.
-        """
+        """Exact sums suit every union of folds, so none of those has to be judged."""
         parts = [exact_moments(self.data.select(as_slice(rows))) for rows in self.folds.held_out]
-        training = [parts[-1]]  # for now, those after each fold, from the last but one backwards
-        for part in parts[-2:0:-1]:
-            training.append(part.merged(training[-1]))
-        training.reverse()
-        before = parts[0]
-        for fold in range(1, len(parts) - 1):
-            training[fold] = before.merged(training[fold])
-            before = before.merged(parts[fold])
-        training.append(before)
-        self.whole = before.merged(parts[-1])
+        self.whole, training = unions(parts)
         for fold, rows in enumerate(self.folds.held_out):
             if self._has_many(rows):
                 self.held_out_moments[fold] = parts[fold]
         del parts
-        simd = SIMD_LEVELS[settings().level]
 
         def decompose(moments: Moments) -> Path:
-            with config(simd=simd):
-                least = Factored(moments, least_squares(self.objective.fit_intercept))
-                return MomentPath(least, self.objective, with_basis=True)
+            least = Factored(moments, least_squares(self.objective.fit_intercept))
+            return MomentPath(least, self.objective, with_basis=True)
 
         p, k = self.whole.n_features, self.whole.n_targets
         # Another thread does not see Ctrl-C, so it gets only decompositions that end soon.
@@ -107,9 +94,3 @@ class FoldPaths:
             self.kept = dict(enumerate(parallel_map(decompose, training)))
         else:
             self.kept = dict(enumerate(map(decompose, training)))
-
-    def _only(self, rows: Array) -> TrainingData:
-        """The other rows get no weight, which needs no copy of X. A repeated row counts again."""
-        data = self.data
-        counts = np.bincount(rows, minlength=data.n_rows).astype(np.float64)
-        return replace(data, weights=counts if data.weights is None else counts * data.weights)

@@ -5,13 +5,12 @@ fold's solutions at the nearest alphas so far, which leaves few steps once a sea
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from fastlr._input.data import TrainingData
 from fastlr._input.folds import Folds
-from fastlr._linalg.search import Search
+from fastlr._linalg.search import Search, search_given
 from fastlr._solve.duality import has_dual
 from fastlr._solve.problem import Objective
 from fastlr._solve.routes import as_banded
@@ -24,7 +23,7 @@ from fastlr._solve.sparse.fit import (
     solve,
     warn_of_shortfall,
 )
-from fastlr._tuning.each_target import best_given, best_in_range
+from fastlr._tuning.each_target import best_in_range
 from fastlr._types import Array
 
 _DECOMPOSITION_CUBES = 2  # its measured work, over the cube of the matrix's order
@@ -56,7 +55,7 @@ def search_by_iteration(
         if alphas is None:
             search = best_in_range(errors, _walk(errors, errors.fold(0).middle_alpha()))
         else:
-            search = best_given(errors, alphas)
+            search = search_given(errors, alphas)
     except _OtherRouteError:
         return None
     warn_of_shortfall("The fits behind cv_errors_", errors.worst.error, errors.worst.shortfall)
@@ -65,10 +64,7 @@ def search_by_iteration(
 
 class _Fold:
     def __init__(self, data: TrainingData, objective: Objective, training: Array) -> None:
-        # The other rows get no weight, which needs no copy of X. A repeated row counts again.
-        counts = np.bincount(training, minlength=data.n_rows).astype(np.float64)
-        weights = counts if data.weights is None else counts * data.weights
-        self.equations = Equations(replace(data, weights=weights), objective)
+        self.equations = Equations(data.counting_only(training), objective)
         self.solutions: dict[float, Array] = {}  # by the logarithm of alpha
 
     def middle_alpha(self) -> float:
