@@ -3,5 +3,5 @@ from typing import Any
 from fastlr._types import Array
 
 def fit_moments(
-    table: Array | None, exponents: Array | None, n_rows: int, results: Any, fit: int
+    array: Array | None, exponents: Array | None, n_rows: int, results: Any, fit: int
 ) -> None: ...

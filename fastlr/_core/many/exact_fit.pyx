@@ -31,6 +31,7 @@ from fastlr._core.many.moments cimport Shape, moments_exponents, moments_table
 from fastlr._core.moments.table cimport Table, table_row, view_table
 from fastlr._core.solve.least_squares cimport (
     Estimates,
+    copy_means,
     least_squares_space,
     mark_float32_dependence,
     repeats_intercept,
@@ -51,12 +52,6 @@ cdef inline int unit_of(const Solved* solved, Py_ssize_t column) noexcept nogil:
 
 cdef inline dd product(const Factor* factor, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     return dd_get(factor.matrix, max(i, j) * factor.stride + min(i, j))
-
-
-cdef void copy_means(const Table* table, dd_array means) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(table.p):
-        dd_put(means, j, dd_get(table_row(table, 1 + j), 0))
 
 
 cdef double resolution(const Solved* solved) noexcept nogil:

@@ -1,3 +1,4 @@
+from fastlr._core.common.double_double cimport dd_array
 from fastlr._core.linalg.factor cimport Factor
 from fastlr._core.moments.table cimport Table
 
@@ -10,6 +11,7 @@ ctypedef struct Estimates:
 cdef void find_noise(
     const Table* table, bint fit_intercept, double epsilon, double* noise
 ) noexcept nogil
+cdef void copy_means(const Table* table, dd_array means) noexcept nogil
 cdef double intercept_lever(const Table* table) noexcept nogil
 cdef bint repeats_intercept(const Table* table, const Factor* factor) noexcept nogil
 cdef Py_ssize_t least_squares_space(Py_ssize_t p, Py_ssize_t k, bint fit_intercept) noexcept nogil

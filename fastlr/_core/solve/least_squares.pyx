@@ -16,7 +16,6 @@ from fastlr._core.linalg.cholesky cimport (
 from fastlr._core.linalg.block_solve cimport Split, solve_block, split_matrix, target_ranges
 from fastlr._core.common.double_double cimport (
     dd,
-    dd_array,
     dd_clear,
     dd_copy,
     dd_dot,
@@ -110,6 +109,13 @@ cdef int solve_table(
     )
 
 
+cdef void copy_means(const Table* table, dd_array means) noexcept nogil:
+    """Gather the means of the features."""
+    cdef Py_ssize_t j
+    for j in range(table.p):
+        dd_put(means, j, dd_get(table_row(table, 1 + j), 0))
+
+
 cdef double intercept_lever(const Table* table) noexcept nogil:
     """How far the means are from zero, in spreads: how much the slopes move the intercept."""
     cdef Py_ssize_t i
@@ -143,8 +149,7 @@ cdef int estimate(
     cdef int unit = 0
     cdef double value
     cdef const double* noise = factor.noise
-    for j in range(p):
-        dd_put(means, j, dd_get(table_row(table, 1 + j), 0))
+    copy_means(table, means)
     solve_block(
         factor, split, stop - start, dd_from(factor.matrix, (p + start) * stride), stride, block
     )

@@ -36,7 +36,7 @@ from fastlr._core.common.memory cimport allocate, release
 from fastlr._core.moments.algebra cimport uncentre_table
 from fastlr._core.moments.table cimport Table, table_at, table_row, table_size, view_table
 from fastlr._core.common.thresholds cimport EPSILON, SAFELY_LARGE, SAFELY_SMALL
-from fastlr._core.solve.least_squares cimport Estimates, find_noise, intercept_lever
+from fastlr._core.solve.least_squares cimport Estimates, copy_means, find_noise, intercept_lever
 
 from math import fsum
 
@@ -259,8 +259,7 @@ cdef int estimate(
             pull_to_prior(system, priors + (start + t) * prior_step, dd_from(right, t * n))
             allow_interrupt(&unchecked, n * n)
     solve_block(&system.factor, split, count, right, stride, block)
-    for j in range(p):
-        dd_put(means, j, dd_get(table_row(&system.moments, 1 + j), 0))
+    copy_means(&system.moments, means)
     for t in range(start, stop):
         allow_interrupt(&unchecked, n * n)
         x = dd_from(block, (t - start) * n)
