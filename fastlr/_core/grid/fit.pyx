@@ -7,17 +7,15 @@ large, or whose rank is in doubt, keeps the status REDO.
 """
 
 cimport cython
-from libc.math cimport exp, fabs, sqrt
+from libc.math cimport fabs
 
 from fastlr._core.common.arrays cimport doubles_of, doubles_or_null, ints_of
 from fastlr._core.grid.sums cimport GRID_BATCH, MOST_SLOTS, Batch
-from fastlr._core.local.kd_tree cimport KdTree, Search
+from fastlr._core.local.kd_tree cimport KdTree, Search, mark_if_far
 from fastlr._core.local.job cimport (
-    FAR,
     FINE,
     REDO,
     SMALLEST_PIVOT,
-    SPARSE,
     Job,
     add_slopes,
     factor,
@@ -54,7 +52,7 @@ cdef class GridFit:
     cdef double* sums[2]
     cdef const double* peaks[2]
     cdef double* duals
-    cdef double y_spread, surely_near
+    cdef double y_spread, total_weight
     cdef double[4] scales
     cdef double[2][GRID_BATCH][MOST_SLOTS] moments
 
@@ -74,8 +72,7 @@ cdef class GridFit:
             self.sums[c] = doubles_of(grid.sums[channel], self.batch.n_nodes)
             self.peaks[c] = doubles_of(grid.peaks[channel], self.batch.n_tiles)
         self.duals = doubles_or_null(duals, self.job.n_queries * d)
-        self.y_spread = cloud.y_spread
-        self.surely_near = 1.01 * cloud.total_weight * exp(-0.5 * FAR * FAR)
+        self.y_spread, self.total_weight = cloud.y_spread, cloud.total_weight
         self.scales[0] = 1
         for j in range(p):
             self.scales[j + 1] = grid.axes[j].scale
@@ -137,10 +134,7 @@ cdef class GridFit:
         if job.spreads and not self.keep_dual(i, dual, at_query, peak):
             return 0
         job.values[i], job.status[i] = value, FINE
-        if sums[0] < self.surely_near and job.left_out == NULL:
-            if sqrt(self.search.nearest(job.queries + i * p, 1)) > FAR * job.radii[i]:
-                job.status[i] = SPARSE
-        return 0
+        return mark_if_far(self.search, job, i, sums[0], self.total_weight)
 
     cdef bint write_slopes(
         self, const double* solution, const double* doubt, const double* at, double* slopes

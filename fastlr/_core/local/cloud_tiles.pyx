@@ -19,6 +19,7 @@ from fastlr._core.local.kd_tree cimport (
     distance_noise,
     gap_between,
     left_of,
+    mark_if_far,
     right_of,
 )
 from fastlr._core.local.leaf_kernels cimport (
@@ -29,7 +30,6 @@ from fastlr._core.local.leaf_kernels cimport (
     leaf_products,
 )
 from fastlr._core.local.job cimport (
-    FAR,
     FINE,
     GAUSSIAN,
     HALF_LOG2_E,
@@ -38,7 +38,6 @@ from fastlr._core.local.job cimport (
     MOMENT_GROUP,
     REDO,
     SMALLEST_PIVOT,
-    SPARSE,
     TRICUBE,
     Job,
     add_slopes,
@@ -78,7 +77,6 @@ cdef class Tile:
     cdef double y_spread, diameter, total_weight
     cdef double room, cutoff  # in bandwidths: a tile's width, and the distance to a skipped row
     cdef double skipped  # the most weight that the skipped rows can have
-    cdef double surely_near  # a query with this much weight has a row within FAR bandwidths
     cdef double widest_cutoff, narrowest_cutoff  # squared distances
     cdef double safe_depth  # if a query's own exponent is smaller, no weight of the leaf underflows
     cdef list buffers
@@ -115,10 +113,13 @@ cdef class Tile:
         self.y_spread, self.diameter = cloud.y_spread, cloud.diameter
         self.total_weight = cloud.total_weight
         self.computed_noise = doubles_or_null(cloud.computed_noise, p)
+        # A wider tile shares more products. But its queries are further from the centre, which
+        # costs digits, and more of them at a higher degree.
         self.room = 1.5 if thorough else 6 if self.job.degree == 2 else 24
         cdef double depth = -LOWEST_POWER * log(2)
         if self.job.kernel == GAUSSIAN:
             if cloud.skips_light_rows and not thorough:
+                # exp(-38) is below the rounding of float64. Powers of a far offset need more.
                 depth = min(depth, cloud.log_weight_range + 38 + 2 * self.job.degree)
             self.cutoff, self.skipped = sqrt(2 * depth), cloud.total_weight * exp(-depth)
         else:
@@ -127,7 +128,6 @@ cdef class Tile:
             self.cutoff = 1
             self.skipped = cloud.largest_weight * (1e-26 if self.job.kernel == TRICUBE else 1e-15)
         self.search = Search(self.tree, self.job.level)
-        self.surely_near = 1.01 * cloud.total_weight * exp(-0.5 * FAR * FAR)
         self.buffers = []
         self.active = <int*>self.allocate(capacity)
         self.low, self.high, self.centre = self.allocate(p), self.allocate(p), self.allocate(p)
@@ -347,9 +347,8 @@ cdef class Tile:
                 return 0
 
         job.values[i], job.status[i] = dot(solution, at_query, d), FINE
-        if job.kernel == GAUSSIAN and sums[0] < self.surely_near and job.left_out == NULL:
-            if sqrt(self.search.nearest(job.queries + i * p, 1)) > FAR * job.radii[i]:
-                job.status[i] = SPARSE
+        if job.kernel == GAUSSIAN:
+            mark_if_far(self.search, job, i, sums[0], self.total_weight)
         if job.slopes:
             memset(job.slopes + i * p, 0, 8 * p)
             for j in range(d):

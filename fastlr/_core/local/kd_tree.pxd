@@ -1,6 +1,6 @@
-from libc.math cimport sqrt
+from libc.math cimport exp, sqrt
 
-from fastlr._core.local.job cimport stored_noise
+from fastlr._core.local.job cimport FAR, SPARSE, Job, stored_noise
 
 ctypedef struct Node:
     Py_ssize_t index, start, stop  # its box, and its leaves
@@ -61,3 +61,16 @@ cdef inline double gap_between(
         step = 0.5 * (step + abs(step)) * tree.metric[j]
         total += step * step
     return total
+
+
+cdef inline int mark_if_far(
+    Search search, const Job* job, Py_ssize_t i, double weight, double total_weight
+) except -1 nogil:
+    """Make query i SPARSE if no row is within FAR bandwidths. `weight` is its Gaussian kernel sum.
+
+    All the rows together give less than the bound from that far, so a larger sum needs no search.
+    """
+    if weight < 1.01 * total_weight * exp(-0.5 * FAR * FAR) and job.left_out == NULL:
+        if sqrt(search.nearest(job.queries + i * search.tree.p, 1)) > FAR * job.radii[i]:
+            job.status[i] = SPARSE
+    return 0
