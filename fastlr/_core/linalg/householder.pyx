@@ -124,12 +124,16 @@ def triangularise(array, order, priorities, double cancelled, int level):
     """
     cdef Work work
     cdef Py_ssize_t* positions = indices_of(order, len(order))
-    cdef Py_ssize_t rank
+    cdef Py_ssize_t j, rank
     work.columns, work.rows = array.shape[1:]
     work.candidates, work.level = len(order), level
     work.priorities, work.cancelled = doubles_of(priorities, len(order)), cancelled
-    work.entries = dd_halves(doubles_of(array, array.size), work.rows * work.columns)
+    work.entries = dd_halves(
+        doubles_of(array, 2 * work.rows * work.columns), work.rows * work.columns
+    )
     check_range(0, work.candidates, work.columns)
+    for j in range(work.candidates):
+        check_range(0, positions[j], work.candidates - 1)
     work.sizes = allocate((work.rows + 1) * work.columns + 1)
     work.peaks = work.sizes + work.rows * work.columns
     try:

@@ -23,12 +23,20 @@ cdef int check(blas_int info) except -1:
     return 0
 
 
+cdef int check_length(Py_ssize_t length, Py_ssize_t n) except -1:
+    """LAPACK is given only addresses, so it cannot see that an array is too short."""
+    if length != n:
+        raise ValueError(f"A kernel needs an axis of length {n}, got {length}.")
+    return 0
+
+
 def tridiagonalise(double[:, ::1] matrix):
     """(diagonal, the entries beside it, factors), from the lower triangle of a symmetric matrix.
 
     `matrix` and `factors` are left holding the reflections, for `reflect`.
     """
     cdef blas_int n = matrix.shape[0], room = n * BLOCK, info = 0
+    check_length(matrix.shape[1], n)
     results = np.empty(n), np.zeros(n), np.empty(n)
     cdef double[::1] diagonal = results[0], beside = results[1], factors = results[2]
     cdef double[::1] work = np.empty(room)
@@ -44,6 +52,7 @@ def tridiagonalise(double[:, ::1] matrix):
 def eigenvectors(diagonal, beside):
     """The rising eigenvalues of a tridiagonal matrix, and its eigenvectors as rows."""
     cdef blas_int n = len(diagonal), info = 0, room = n * (n + 4) + 1, index_room = 5 * n + 3
+    check_range(n - 1, len(beside), n)
     results = diagonal.copy(), np.empty((n, n))
     cdef double[::1] values = results[0], spent = beside.copy(), work = np.empty(room)
     cdef double[:, ::1] vectors = results[1]
@@ -112,6 +121,8 @@ def eigencomponents(diagonal, beside, rows):
 
     The matrix is tridiagonal and not zero, and the errors are relative to its norm.
     """
+    check_length(len(beside), len(diagonal))
+    check_length(rows.shape[1], len(diagonal))
     cdef double scale = max(np.abs(diagonal).max(), np.abs(beside).max())
     results = diagonal / scale, np.array(rows.T, order="C")
     cdef double[::1] values = results[0], left = beside / scale
@@ -138,6 +149,8 @@ def reflect(double[:, ::1] matrix, double[::1] factors, double[:, ::1] rows, bin
     # The smallest work space selects the unblocked method, which is faster for a few rows.
     cdef blas_int room = count if count < 8 else BLOCK * (count + BLOCK + 1)
     cdef char direction = b"T" if inverse else b"N"
+    for length in matrix.shape[1], factors.shape[0], rows.shape[1]:
+        check_length(length, n)
     if count == 0:
         return
     cdef double[::1] work = np.empty(room)
@@ -189,6 +202,7 @@ def inverse_of_root(root, bint squared=False):
     result = np.array(root, order="C")
     cdef double[:, ::1] matrix = result
     cdef blas_int n = matrix.shape[0], info = 0
+    check_length(matrix.shape[1], n)
     with nogil:
         lapack.dtrtri(b"U", b"N", &n, &matrix[0, 0], &n, &info)
         if squared and info == 0:

@@ -201,7 +201,7 @@ cdef int add_rows(
         extra = size + (MAX_WIDE_LANES + 2) * sums.rows
     cdef double* work = allocate(8 + size + extra)
     cdef dd_array panel = dd_halves(align_to_cache_line(work), size)
-    cdef bint has_roots = False, is_one_pair = q == 3 and is_simple(source)
+    cdef bint has_roots = False, is_one_pair = p == 1 and q == 3 and is_simple(source)
     cdef Sums run = sums[0]
     cdef Block block
     cdef Lookahead ahead

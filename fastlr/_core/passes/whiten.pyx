@@ -6,7 +6,13 @@ orthonormal, and then to its residual e. Its leverage is |z|^2, and its score is
 
 from libc.string cimport memcpy, memset
 
-from fastlr._core.common.arrays cimport doubles_of, doubles_or_null, indices_of, round_up
+from fastlr._core.common.arrays cimport (
+    check_range,
+    doubles_of,
+    doubles_or_null,
+    indices_of,
+    round_up,
+)
 from fastlr._core.common.blas cimport syrk, trmm
 from fastlr._core.common.double_double cimport dd_array, dd_from, dd_halves, plain_dot
 from fastlr._core.common.memory cimport allocate, release
@@ -58,8 +64,8 @@ cdef extern from "passes/whiten.h" nogil:
 
 cdef enum:
     BLOCK_ROWS = 128  # two panels of a dozen columns stay in the first-level cache
-    BLAS_ROWS = 256
-    BLAS_COLUMNS = 160
+    BLAS_COLUMNS = 160  # from this many on, BLAS makes up for packing its operands again
+    BLAS_ROWS = 256  # in a block that goes to BLAS
 
 # Where the results go. Any of the arrays may be NULL.
 ctypedef struct Wanted:
@@ -89,7 +95,7 @@ cdef class Whitener:
     cdef tuple borrowed
 
     def __cinit__(self, matrix, order, rank, exact_from, scale, origin, int level):
-        cdef Py_ssize_t n = len(order)
+        cdef Py_ssize_t j, n = len(order)
         self.width = len(origin)
         zeros = np.zeros(self.width)
         self.borrowed = (matrix, order, scale, origin, zeros)
@@ -99,6 +105,10 @@ cdef class Whitener:
         self.scale, self.origin = doubles_of(scale, self.width), doubles_of(origin, self.width)
         self.zeros = doubles_of(zeros, self.width)
         self.uses_blas = n >= BLAS_COLUMNS
+        check_range(self.rank, n, self.rank + 1)
+        check_range(0, self.exact_from, n)
+        for j in range(n):
+            check_range(0, self.triangle.order[j], self.width - 1)
 
     def read(
         self, X, y, weights, *, leverage=None, residuals=None, scores=None, products=False, power=0
@@ -108,8 +118,7 @@ cdef class Whitener:
         Returns the sum of the leverages, that of the squared residuals, the largest leverage, and
         with `products` the sum of the scores' outer products, valid in its lower triangle.
         """
-        cdef Rows rows
-        rows = view_rows(X, y, weights)
+        cdef Rows rows = view_rows(X, y, weights)
         if rows.X.columns + 2 != self.width or rows.Y.columns > 1:
             raise ValueError(f"A kernel needs {self.width - 2} features and at most one target.")
         cdef Py_ssize_t m = rows.X.rows

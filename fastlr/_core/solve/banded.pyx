@@ -4,7 +4,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
-from fastlr._core.common.arrays cimport doubles_of, flags_or_null, indices_of
+from fastlr._core.common.arrays cimport check_range, doubles_of, flags_or_null, indices_of
 from fastlr._core.common.csr cimport Csr, column_of, row_start, view_csr
 from fastlr._core.common.double_double cimport (
     dd,
@@ -256,7 +256,12 @@ cdef class Factor:
     cdef bint by_rotations
     cdef readonly double smallest_pivot, largest_pivot  # known only for Cholesky's method
 
-    def __cinit__(self, WeightedBand X, WeightedBand R, Py_ssize_t n, Py_ssize_t width, pinned):
+    def __cinit__(
+        self, WeightedBand X not None, WeightedBand R not None, Py_ssize_t n, Py_ssize_t width,
+        pinned,
+    ):
+        check_range(1, width, MAX_WIDTH)  # the kernels hold a row on the stack
+        check_range(0, max(X.columns, R.columns), n)
         self.X, self.entries, self.by_rotations = X, np.empty((n, width, 2)), pinned is not None
         self.factor = BandFactor(<dd*>doubles_of(self.entries, 2 * n * width), n, width)
         cdef unsigned char* mask = flags_or_null(pinned, n)
@@ -309,7 +314,7 @@ cdef class Factor:
         """
         return self.quadratic_forms(self.X, out)
 
-    def quadratic_forms(self, WeightedBand X, out):
+    def quadratic_forms(self, WeightedBand X not None, out):
         """As `leverage`, for other rows x, none wider than the factor: w x' inv(A) x."""
         if X.columns != self.factor.n:
             raise ValueError(f"A kernel needs {self.factor.n} columns, got {X.columns}.")
