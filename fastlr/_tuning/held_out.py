@@ -63,6 +63,22 @@ def predictor_of(coef: Array, intercept: Array, n_targets: int, unit: int) -> Pr
     return Predictor(len(coef) // n_targets, errors)
 
 
+def exact_predictor_of(
+    coef: Extended, intercept: Extended, far: Array, n_targets: int, unit: int
+) -> Predictor:
+    """The same, with the intercept and the columns that `far` marks taken in double-double."""
+    near, slopes = np.where(far, 0.0, coef.hi), coef[:, far].T
+
+    def errors(data: TrainingData) -> Array:
+        csr = data.X.compressed_rows()
+        columns = data.X.rows(slice(None))[:, far] if csr is None else csr[:, far].toarray()
+        predicted = columns @ slopes + intercept + data.X.times(near, 0.0)[0]
+        found = Extended(predicted.parts.reshape(2, data.n_rows, -1, n_targets))
+        return weighted((found - data.y.reshape(data.n_rows, 1, -1)).hi, data.weights, unit)
+
+    return Predictor(len(near) // n_targets, errors)
+
+
 def weighted(errors: Array, weights: Array | None, unit: int) -> Array:
     """From errors in the units of the data to those that a `Predictor` gives."""
     roots, powers = np.frexp(np.sqrt(np.ones(1) if weights is None else weights)[:, None, None])

@@ -34,7 +34,7 @@ def path_of(
             "as a sparse matrix."
         )
     if is_wide:
-        return WidePath(data, objective)
+        return WidePath(data, objective, for_held_out)
     # Moments that suit least squares suit every alpha.
     unpenalised = least_squares(objective.fit_intercept)
     if p <= FEW_COLUMNS:

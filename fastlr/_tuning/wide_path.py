@@ -7,6 +7,7 @@ import numpy as np
 from fastlr._core.linalg.spectral import graded_left_singular
 from fastlr._input.data import TrainingData
 from fastlr._linalg.extended import Extended
+from fastlr._linalg.tolerances import MAX_CANCELLATION
 from fastlr._runtime.blas import interruptibly
 from fastlr._runtime.tasks import LEAST_PRODUCT_ROWS, block_ranges, row_ranges
 from fastlr._solve.fit import Fit
@@ -14,7 +15,7 @@ from fastlr._solve.problem import Objective
 from fastlr._solve.routes import at_each_alpha, fit_wide
 from fastlr._solve.wide.fit import Wide
 from fastlr._solve.wide.system import System
-from fastlr._tuning.held_out import predictor_of
+from fastlr._tuning.held_out import exact_predictor_of, predictor_of
 from fastlr._tuning.path import Predictor, pooled
 from fastlr._tuning.spectrum import Spectrum
 from fastlr._types import Array
@@ -22,6 +23,7 @@ from fastlr._types import Array
 _MAX_CONDITION = 1e5  # for which float64 eigenvalues all keep eleven digits
 _NOISE_MARGIN = 1e3
 _ROUNDING = 1e-14  # in the entries of a unit vector
+_OFFSET_SAMPLE = 5  # rows; so many hardly ever agree to four digits by chance
 _COEFFICIENTS_HELD = 1 << 23  # at once; each batch of alphas costs a pass over X
 
 
@@ -30,10 +32,11 @@ class WidePath(Spectrum):
 
     doubt: str | None = None
 
-    def __init__(self, data: TrainingData, objective: Objective) -> None:
+    def __init__(self, data: TrainingData, objective: Objective, for_held_out: bool) -> None:
         self.data, self.objective = data, objective
         self.wide = wide = Wide(data, objective)
-        system = wide.whole(exact=False)
+        self.far = _far_columns(data, wide.columns.rows) if for_held_out else None
+        system = wide.whole(exact=self.far is not None)
         found = None if system is None else _by_eigenvalues(system, _NOISE_MARGIN * wide.noise)
         if system is None or found is None:
             system = wide.graded()
@@ -84,8 +87,14 @@ class WidePath(Spectrum):
         k, p = self.wide.targets.shape[0], self.data.X.shape[1]
         step = max(1, _COEFFICIENTS_HELD // (k * p)) if self.is_well_conditioned else 1
         for start, stop in row_ranges(len(alphas), step):
-            fits = self.wide.coefficients(self.system, *self._duals(alphas[start:stop]))
-            yield predictor_of(*fits, k, self.unit)
+            duals = self._duals(alphas[start:stop])
+            if self.far is None:
+                yield predictor_of(*self.wide.coefficients(self.system, *duals), k, self.unit)
+            else:
+                coef, intercept = self.wide.coefficients(self.system, *duals, keep_low=True)
+                yield exact_predictor_of(
+                    Extended(coef), Extended(intercept), self.far, k, self.unit
+                )
 
     def fit_at(self, alpha: float | Array) -> Fit:
         objective = self.objective.with_alpha(alpha)
@@ -99,6 +108,19 @@ class WidePath(Spectrum):
         kept = self.shares(alphas)[0][:, None, int(self.wide.centred) :]
         scaled = (kept * self.along / self.values**2).reshape(-1, len(self.values))
         return Extended.of(scaled @ self.axes), np.full(len(self.values), -2 * self.power)
+
+
+def _far_columns(data: TrainingData, rows: Array) -> Array | None:
+    """Marks the columns whose offsets would cancel in a prediction. None if X and y have none.
+
+    A constant column, such as a dummy may be in a sample, matters only beside such an offset.
+    """
+    sample, p = data.select(rows[:: 1 + len(rows) // _OFFSET_SAMPLE]), data.X.shape[1]
+    values = np.column_stack([sample.X.rows(slice(None)), sample.y])
+    with np.errstate(all="ignore"):  # bad values are reported by the sums
+        spreads = np.ptp(values, axis=0)
+        is_far = np.abs(values[0]) > MAX_CANCELLATION * spreads
+    return is_far[:p] if (is_far & (spreads > 0)).any() else None
 
 
 def _by_eigenvalues(system: System, noise: float) -> tuple[Array, Array, int] | None:

@@ -87,3 +87,15 @@ def test_folds_of_a_long_series_ignore_its_offset():
     cv = [(rows % 3 != fold, rows % 3 == fold) for fold in range(3)]
     model = TikhonovCV(ALPHAS, R=R, cv=cv, fit_intercept=False)
     assert_allclose(model.fit(X, y + 1e8).cv_errors_, model.fit(X, y).cv_errors_, rtol=1e-13)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_folds_of_a_wide_offset(form, fit_intercept):
+    """Columns of zeros change no fit, but they take it to the route for wide data."""
+    X, y, weights = with_offset(12, 12)
+    model = RidgeCV(ALPHAS, cv=3, fit_intercept=fit_intercept)
+    found = model.fit(form(np.hstack([X, np.zeros((12, 40))])), y, weights).cv_errors_
+    assert_allclose(
+        found, exact_fold_errors(X, y, weights, fit_intercept=fit_intercept), rtol=1e-11
+    )

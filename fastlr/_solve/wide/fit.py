@@ -161,28 +161,32 @@ class Wide:
         means = found[count] + columns.origin if needs_means else columns.origin
         return Extended(found.parts[:, :count]), shifts, means
 
-    def coefficients(self, system: System, dual: Extended, powers: Array) -> tuple[Array, Array]:
-        """Slopes and intercepts. For several alphas, `dual` has all targets of each in turn."""
+    def coefficients(
+        self, system: System, dual: Extended, powers: Array, keep_low: bool = False
+    ) -> tuple[Array, Array]:
+        """Slopes and intercepts. For several alphas, `dual` has all targets of each in turn.
+
+        With `keep_low`, each is the `parts` of an `Extended`.
+        """
         columns, count = self.columns, dual.shape[0]
-        targets = np.arange(count) % len(self.target_units)
-        (steps, shifts, means), units = (
-            self.combined_rows(system, dual, powers),
-            self.target_units[targets],
-        )
+        targets, parts = np.arange(count) % len(self.target_units), slice(None) if keep_low else 0
+        steps, shifts, means = self.combined_rows(system, dual, powers)
+        units = self.target_units[targets]
         with np.errstate(over="ignore", invalid="ignore"):
             if self.prior is None:
-                coef = np.ldexp(steps.hi, shifts + units)
+                coef = np.ldexp(steps.parts[parts], shifts + units)
             else:
-                coef = (steps.ldexp(shifts + units) + self.prior[targets]).hi.copy()
-            intercept = np.zeros(count)
+                coef = (steps.ldexp(shifts + units) + self.prior[targets]).parts[parts].copy()
+            intercept = np.zeros(coef.shape[:-1])
             if self.centred:
                 slopes = steps.ldexp(shifts + columns.units)
                 if self.prior is not None:
                     slopes = slopes + self._prior()[targets]
-                intercept = np.ldexp((self.target_means[targets] - slopes @ means).hi, units[:, 0])
+                level = self.target_means[targets] - slopes @ means
+                intercept = np.ldexp(level.parts[parts], units[:, 0])
         require_in_range(coef, intercept)
         if self.has_constant_column:
-            return coef[:, 1:].copy(), coef[:, 0].copy()
+            return coef[..., 1:].copy(), coef[..., 0].copy()
         return coef, intercept
 
     def solve(self, alpha: float) -> Solution:
