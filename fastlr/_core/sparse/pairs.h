@@ -7,6 +7,7 @@
 #include "common/csr.h"
 
 #define GROUP 4 /* rows whose addresses are found before any sum is written */
+#define ENTRIES_AHEAD 256 /* between the row in hand and those that are being fetched */
 
 /* Rows in order of falling length ("jagged diagonals"). The a-th entries of those that have one
  * are at starts[a] to starts[a + 1] of `columns` and `values`. */
@@ -40,6 +41,7 @@ INLINE ptrdiff_t store_by_position(
         if (weights && weights[i] == 0) continue;
         const ptrdiff_t first = row_start(&X, i), length = row_start(&X, i + 1) - first;
         const ptrdiff_t rank = block.ranks[length]++;
+        if (!all_ones) PREFETCH(X.data + first + ENTRIES_AHEAD);
         block.weights[rank] = weights ? weights[i] : 1;
         for (ptrdiff_t a = 0; a < length; a++) {
             const ptrdiff_t to = block.starts[a] + rank;

@@ -5,16 +5,18 @@
 
 #define BLOCK 4 /* vectors that one pass can multiply at once */
 #define BATCH 32 /* rows whose exact errors are found before they are scattered */
-#define GROUP 4 /* entries of a row that are handled at once */
-#define COLUMNS_AHEAD 64 /* entries between one in hand and one whose column is being fetched */
+#define COLUMNS_AHEAD 128 /* entries between one in hand and one whose column is being fetched */
 #define BITS_OF_ONE 0x3FF0000000000000u
 #define AHEAD 256 /* entries between the row in hand and those that are being fetched */
 
-/* Keeps a compiler from vectorising a loop over one row, whose gathers would only slow it. */
 #if FASTLR_GNU_C
+/* Keeps a compiler from vectorising a loop over one row, whose gathers would only slow it. */
 #define STAY_SCALAR __asm__ volatile("")
+/* For what is read once, and should not push the columns' sums out of the cache. */
+#define PREFETCH_ONCE(address) __builtin_prefetch(address, 0, 0)
 #else
 #define STAY_SCALAR
+#define PREFETCH_ONCE PREFETCH
 #endif
 
 typedef struct {
@@ -55,5 +57,6 @@ INLINE void add_exact_multiple(dd *sum, double a, dd b, int a_is_one) {
 #include "common/each_level.h"
 #define column_sums(level, ...) AT_LEVEL(column_sums, level)(__VA_ARGS__)
 #define gram_times_one(level, ...) AT_LEVEL(gram_times_one, level)(__VA_ARGS__)
+#define gram_times_wide(level, ...) AT_LEVEL(gram_times_wide, level)(__VA_ARGS__)
 #define gram_times_block(level, ...) AT_LEVEL(gram_times_block, level)(__VA_ARGS__)
 #define exact_gradient(level, ...) AT_LEVEL(exact_gradient, level)(__VA_ARGS__)

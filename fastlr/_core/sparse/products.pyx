@@ -29,6 +29,7 @@ cdef extern from "sparse/products.h" nogil:
     double gram_times_one(
         int level, const RowRange* rows, const double* v, double offset, double* out
     ) noexcept
+    double gram_times_wide(int level, const RowRange* rows, double offset, double* pairs) noexcept
     void gram_times_block(
         int level, const RowRange* rows, const double* v, const double* offsets, double* out,
         double* totals,
@@ -84,6 +85,8 @@ cdef class Passes:
         cdef Py_ssize_t width = len(offsets)
         if width != 1 and width != BLOCK:
             raise ValueError(f"A kernel needs 1 or {BLOCK} vectors, got {width}.")
+        if width == 1 and self.p > CACHED_COLUMNS:
+            return self.times_wide(&rows, doubles_of(vectors, self.p), offsets[0])
         result = np.zeros((self.p + 1, width))
         cdef double* out = doubles_of(result, width * (self.p + 1))
         cdef const double* v = doubles_of(vectors, width * self.p)
@@ -93,6 +96,20 @@ cdef class Passes:
             else:
                 gram_times_block(self.level, &rows, v, &offsets[0], out, out + BLOCK * self.p)
         return result
+
+    cdef times_wide(self, const RowRange* rows, const double* v, double offset):
+        cdef Py_ssize_t j, p = self.p
+        result = np.empty((2 * p, 1))
+        cdef double* pairs = doubles_of(result, 2 * p)
+        cdef double total
+        with nogil:
+            for j in range(p):
+                pairs[2 * j], pairs[2 * j + 1] = 0, v[j]
+            total = gram_times_wide(self.level, rows, offset, pairs)
+            for j in range(p):
+                pairs[j] = pairs[2 * j]
+            pairs[p] = total
+        return result[: p + 1]
 
     def gradient(self, vector, double offset, y, Py_ssize_t start, Py_ssize_t stop):
         """XᵀW e for e = X v + offset − y, as (p + 1, 2) high and low parts."""

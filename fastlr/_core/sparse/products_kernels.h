@@ -7,10 +7,10 @@
 #define ROW_BOUNDS(rows)                                                                 \
     const ptrdiff_t first = row_start(&rows.X, i), end = row_start(&rows.X, i + 1);      \
     const double weight = rows.weights ? rows.weights[i] : 1;                            \
-    FETCH_ENTRIES(rows, first + AHEAD)
-#define FETCH_ENTRIES(rows, k)                                                           \
-    if (!all_ones) PREFETCH(rows.X.data + (k));                                          \
-    PREFETCH((const char *)rows.X.indices + (k) * (rows.X.is_int64 ? 8 : 4))
+    FETCH_ENTRIES(PREFETCH, rows, first + AHEAD)
+#define FETCH_ENTRIES(fetch, rows, k)                                                              \
+    (all_ones ? (void)0 : fetch(rows.X.data + (k)),                                      \
+     fetch((const char *)rows.X.indices + (k) * (rows.X.is_int64 ? 8 : 4)))
 #define FETCH(rows, k, array, width)                                                     \
     if (rows.fetch_until && end < rows.fetch_until)                                      \
     PREFETCH(array + width * column_of(&rows.X, k + COLUMNS_AHEAD))
@@ -41,9 +41,7 @@ INLINE int LEVEL(column_sums_of)(
 #undef LINEAR
 #undef SQUARE
         for (ptrdiff_t k = first; k < end; k++) {
-            if (rows.fetch_until) {
-                FETCH_ENTRIES(rows, k + AHEAD);
-            }
+            if (rows.fetch_until) FETCH_ENTRIES(PREFETCH, rows, k + AHEAD);
             FETCH(rows, k, sums, BLOCK);
             const double entry = ENTRY(rows, k);
             const vec x = v_set(entry);
@@ -64,12 +62,13 @@ KERNEL int LEVEL(column_sums)(const RowRange *rows, const double *y, double *sum
     return SPECIALISED(LEVEL(column_sums_of), rows, y, sums);
 }
 
-/* t x is added to the sums of `count` entries. Their columns differ, so all can be read first. */
+/* Adds t x to the sums of `count` entries, which are `stride` apart for each column. A row's
+ * columns differ, so all its sums can be read before any is written. */
 INLINE void LEVEL(scatter)(
-    RowRange rows, int all_ones, ptrdiff_t k, int count, double t, double *restrict out
+    RowRange rows, int all_ones, ptrdiff_t k, int count, double t, int stride, double *out
 ) {
-    double *cell[GROUP], sum[GROUP];
-    UNROLL for (int u = 0; u < count; u++) cell[u] = out + column_of(&rows.X, k + u);
+    double *cell[BLOCK], sum[BLOCK];
+    UNROLL for (int u = 0; u < count; u++) cell[u] = out + stride * column_of(&rows.X, k + u);
     UNROLL for (int u = 0; u < count; u++) {
         STAY_SCALAR;
         sum[u] = *cell[u] + t * ENTRY(rows, k + u);
@@ -78,38 +77,24 @@ INLINE void LEVEL(scatter)(
 }
 
 INLINE double LEVEL(gram_times_one_of)(
-    RowRange rows, int is_int64, int all_ones, int fetches, const double *v, double offset,
+    RowRange rows, int is_int64, int all_ones, const double *v, double offset,
     double *restrict out
 ) {
     double total = 0;
     FOR_EACH_ROW(rows) {
         ROW_BOUNDS(rows);
-        const ptrdiff_t ahead = end < rows.fetch_until ? COLUMNS_AHEAD : 0;
-        double parts[2] = {offset, 0};
-#define GATHER(count)                                                                    \
-    UNROLL for (int u = 0; u < count; u++, k++) {                                        \
-        STAY_SCALAR;                                                                     \
-        parts[u % 2] += ENTRY(rows, k) * v[column_of(&rows.X, k)];                       \
-        if (fetches) {                                                                   \
-            const ptrdiff_t coming = column_of(&rows.X, k + ahead);                      \
-            PREFETCH(v + coming);                                                        \
-            PREFETCH(out + coming);                                                      \
-        }                                                                                \
-    }
+        double even = offset, odd = 0;
         ptrdiff_t k = first;
-        while (k + GROUP <= end) {
-            FETCH_ENTRIES(rows, k + AHEAD);
-            GATHER(GROUP)
+        for (; k + 1 < end; k += 2) {
+            STAY_SCALAR;
+            even += ENTRY(rows, k) * v[column_of(&rows.X, k)];
+            odd += ENTRY(rows, k + 1) * v[column_of(&rows.X, k + 1)];
         }
-        if (k + 2 <= end) GATHER(2)
-        if (k < end) GATHER(1)
-#undef GATHER
-        const double t = weight * (parts[0] + parts[1]);
+        if (k < end) even += ENTRY(rows, k) * v[column_of(&rows.X, k)];
+        const double t = weight * (even + odd);
         total += t;
-        for (k = first; k + GROUP <= end; k += GROUP)
-            LEVEL(scatter)(rows, all_ones, k, GROUP, t, out);
-        if (k + 2 <= end) LEVEL(scatter)(rows, all_ones, k, 2, t, out), k += 2;
-        if (k < end) LEVEL(scatter)(rows, all_ones, k, 1, t, out);
+        for (k = first; k + 1 < end; k += 2) LEVEL(scatter)(rows, all_ones, k, 2, t, 1, out);
+        if (k < end) LEVEL(scatter)(rows, all_ones, k, 1, t, 1, out);
     }
     return total;
 }
@@ -118,8 +103,51 @@ INLINE double LEVEL(gram_times_one_of)(
 KERNEL double LEVEL(gram_times_one)(
     const RowRange *rows, const double *v, double offset, double *out
 ) {
-    if (!rows->fetch_until) return SPECIALISED(LEVEL(gram_times_one_of), rows, 0, v, offset, out);
-    return SPECIALISED(LEVEL(gram_times_one_of), rows, 1, v, offset, out);
+    return SPECIALISED(LEVEL(gram_times_one_of), rows, v, offset, out);
+}
+
+INLINE double LEVEL(gram_times_wide_of)(
+    RowRange rows, int is_int64, int all_ones, double offset, double *pairs
+) {
+    double total = 0;
+    rows.X.is_int64 = is_int64;
+    for (ptrdiff_t i = rows.start; i < rows.stop; i++) {
+        const double weight = rows.weights ? rows.weights[i] : 1;
+        if (weight == 0) continue;
+        const ptrdiff_t first = row_start(&rows.X, i), end = row_start(&rows.X, i + 1);
+        const ptrdiff_t ahead = end < rows.fetch_until ? COLUMNS_AHEAD : 0;
+        vec dot = v_set(0);
+        ptrdiff_t k = first;
+#define PAIR(k) (pairs + 2 * column_of(&rows.X, k))
+#define SLOPE(l) PAIR(k + l)[1]
+        for (; k + LANES <= end; k += LANES) {
+            dot = v_fma(BY_LANE(SLOPE), all_ones ? v_set(1) : v_load(rows.X.data + k), dot);
+            UNROLL for (int l = 0; l < LANES; l++) PREFETCH(PAIR(k + l + ahead));
+        }
+        double rest = offset;
+        for (; k < end; k++) {
+            STAY_SCALAR;
+            rest += ENTRY(rows, k) * SLOPE(0);
+            PREFETCH(PAIR(k + ahead));
+        }
+#undef SLOPE
+#undef PAIR
+        const double t = weight * (rest + v_sum(dot));
+        total += t;
+        for (k = first; k + BLOCK <= end; k += BLOCK) {
+            FETCH_ENTRIES(PREFETCH_ONCE, rows, k + 2 * AHEAD);
+            LEVEL(scatter)(rows, all_ones, k, BLOCK, t, 2, pairs);
+        }
+        FETCH_ENTRIES(PREFETCH_ONCE, rows, k + 2 * AHEAD);
+        for (; k < end; k++) LEVEL(scatter)(rows, all_ones, k, 1, t, 2, pairs);
+    }
+    return total;
+}
+
+/* The same for more columns than the cache holds. Each has its sum and then its entry of v in
+ * `pairs`, so that one fetch brings both. */
+KERNEL double LEVEL(gram_times_wide)(const RowRange *rows, double offset, double *pairs) {
+    return SPECIALISED(LEVEL(gram_times_wide_of), rows, offset, pairs);
 }
 
 INLINE void LEVEL(gram_times_block_of)(
@@ -227,7 +255,7 @@ INLINE void LEVEL(scatter_exactly)(
 ) {
     for (; k + LANES <= end; k += LANES) {
         dd *cell[LANES];
-        FETCH_ENTRIES(rows, k + ahead);
+        FETCH_ENTRIES(PREFETCH, rows, k + ahead);
         UNROLL for (int l = 0; l < LANES; l++) FETCH(rows, k + l, out, 1);
         UNROLL for (int l = 0; l < LANES; l++) cell[l] = out + column_of(&rows.X, k + l);
         const vec x = all_ones ? v_set(1) : v_load(rows.X.data + k);

@@ -29,9 +29,9 @@ _CANCELS = 1e-6
 # The iteration squares products of these sums, which must stay within the range of float64.
 _LARGEST = 1e60
 _IGNORED = 1e-20  # the share of its squares that is left along a null vector with ten right digits
-# Of the largest column's squares. A ridge above this outweighs the rounding of a float64 XᵀWX,
-# which a million equal weights can bring to 1e-11.
-_FIRM = 1e-9
+# Of a column's squares. A ridge above this outweighs the rounding of its float64 sums, which a
+# million equal weights can bring to 1e-11.
+FIRM = 1e-9
 _VERY_WIDE = 4  # columns for each row, from which the dual's short vectors decide
 _WEAK = 0.1  # of a typical column's squares: a smaller alpha slows the columns' iteration more
 
@@ -155,8 +155,9 @@ class Equations:
 
     def system(self, alpha: float) -> System:
         diagonal, precondition = self.diagonal(alpha), None
-        if self.is_centred and self._is_firm(alpha) and self._full_sets is not None:
-            precondition = deflated(self._full_sets, self.gram, diagonal, alpha)
+        sets = self._full_sets if alpha and self.is_centred and self.penalty is None else None
+        if sets is not None and alpha > FIRM * self.gram.squares[sets.indices].max():
+            precondition = deflated(sets, self.gram, diagonal, alpha)
         work, drift = self.gram.work, 0.0
         if self._is_formed(alpha):  # each of its sums has at most one rounding for each row
             work, drift = self.n**2, EPSILON * self._n_present * self.gram.squares.sum() / alpha
@@ -224,12 +225,9 @@ class Equations:
             for image, squares in [(by_rows, self.squares), (by_penalty, self.penalty.squares)]
         )
 
-    def _is_firm(self, alpha: float) -> bool:
-        return self.penalty is None and alpha > _FIRM * self._largest_squares
-
     def _is_formed(self, alpha: float) -> bool:
-        X = self.gram.X
-        return self._is_firm(alpha) and is_worth_forming(X.shape, X.nnz, self.gram.matrix_products)
+        X, is_firm = self.gram.X, self.penalty is None and alpha > FIRM * self._largest_squares
+        return is_firm and is_worth_forming(X.shape, X.nnz, self.gram.matrix_products)
 
     @cached_property
     def _largest_squares(self) -> float:

@@ -10,7 +10,7 @@ from fastlr._runtime.memory import memory_limit
 from fastlr._runtime.optional import is_sparse
 from fastlr._solve.deferred import can_hold_moments
 from fastlr._solve.problem import Objective, Solution
-from fastlr._solve.sparse.equations import Equations
+from fastlr._solve.sparse.equations import FIRM, Equations
 from fastlr._solve.sparse.factor import ORDERING_WORK
 from fastlr._solve.sparse.gram import is_worth_forming, pass_work, passes_for
 from fastlr._solve.sparse.null_space import MOST_DIRECTIONS, TOO_MANY, NullSpace, find_null_space
@@ -27,6 +27,7 @@ _LEAST_WORK = 1e9  # of a Gram matrix; a quicker one also serves a summary, and 
 _WORK_PER_GRAM_ENTRY = 1000
 _FEWEST_PASSES = 20  # that an easy problem costs, with the first pass, the residuals and a copy
 _FEWEST_PASSES_IF_FORMED = 10  # where ridge iterates on a float64 XᵀWX
+_SAMPLED_ROWS = 32
 # Beside the squares of a typical column, a smaller alpha leaves rounding noise in X to be fitted,
 # which only a Gram matrix's rank decision sets to zero.
 _SLIGHT_ALPHA = 1e-12
@@ -59,15 +60,23 @@ def is_worth_iterating(
 ) -> bool:
     if not (objective.R is None or is_sparse(objective.R)) or other_work < _LEAST_WORK:
         return False
-    m, n_stored, passes = data.n_rows, data.X.n_stored, _FEWEST_PASSES
-    is_ridge = objective.R is None and objective.alpha > 0
-    if (
-        is_ridge
-        and data.n_targets == 1
-        and is_worth_forming(data.X.shape, n_stored, n_stored**2 / m)
-    ):
-        passes = _FEWEST_PASSES_IF_FORMED
-    return passes * n_solves * passes_for(data.n_targets) * pass_work(m, n_stored) < other_work
+    passes = _FEWEST_PASSES_IF_FORMED if _will_be_formed(data, objective) else _FEWEST_PASSES
+    passes_in_all = passes * n_solves * passes_for(data.n_targets)
+    return passes_in_all * pass_work(data.n_rows, data.X.n_stored) < other_work
+
+
+def _will_be_formed(data: TrainingData, objective: Objective) -> bool:
+    """A guess from the mean length of a row and the entries of a few."""
+    m, n_stored = data.n_rows, data.X.n_stored
+    if objective.R is not None or data.n_targets > 1:
+        return False
+    if not is_worth_forming(data.X.shape, n_stored, n_stored**2 / m):
+        return False
+    rows = np.arange(0, m, 1 + m // _SAMPLED_ROWS)
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    with np.errstate(all="ignore"):  # bad values are reported by whichever route is taken
+        squares = weights @ data.X.rows(rows) ** 2 * (m / len(rows))
+    return bool(objective.alpha > FIRM * squares.max())
 
 
 def iterate(equations: Equations, objective: Objective, other_work: float) -> Solution | None:
