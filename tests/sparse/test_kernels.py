@@ -40,7 +40,9 @@ def test_the_formed_matrix(m, p, longest, ones, weighted, index):
     """In the longest, a pair occurs more often than 16 bits can count."""
     X, w = ragged(m, p, longest, ones, weighted, index)
     expected = X.T @ (X if w is None else sparse.diags(w) @ X)
-    assert np.array_equal(SparseGram(X, w, np.zeros(m)).formed_times(np.eye(p)), expected.toarray())
+    gram = SparseGram(X, w, np.zeros(m))
+    assert np.array_equal(gram.formed_times(np.eye(p)), expected.toarray())
+    assert np.array_equal(gram.formed_matrix().toarray(), expected.toarray())
 
 
 @pytest.mark.parametrize("simd", SIMD_LEVELS[: settings().level + 1])
@@ -101,6 +103,18 @@ def test_deflation_saves_steps_and_no_digits(monkeypatch, alpha, formed):
     monkeypatch.setattr(equations, "full_sets", lambda *_: None)
     fastlr.Ridge(alpha).fit(X, y, w)
     assert deflated < 0.6 * (len(steps) - deflated)
+
+
+@pytest.mark.usefixtures("iterating")
+def test_a_formed_matrix_is_factored_when_the_steps_are_slow(monkeypatch):
+    X, y, w = factors(600, [90, 20])
+    X = sparse.csr_array(sparse.hstack([X, X[:, :90] @ sparse.eye(90, 9), 40 + 0.01 * w[:, None]]))
+    made, matrix = [], SparseGram.formed_matrix
+    monkeypatch.setattr(SparseGram, "formed_matrix", lambda g: made.append(matrix(g)) or made[-1])
+    monkeypatch.setattr(solver, "_STEP_OVERHEAD", 1e9)
+    monkeypatch.setattr(equations, "is_worth_forming", lambda *_: True)
+    assert_fit(fastlr.Ridge(0.01).fit(X, y, w), reference(X, y, w, 0.01))
+    assert len(made) == 1
 
 
 @pytest.mark.usefixtures("iterating")

@@ -42,10 +42,11 @@ def within_moments(within: Within, n_absorbed: int, for_any_objective: bool) -> 
         for j in within.explained():
             within.replace_column(j, np.zeros(p))
         factored = factor()
-    while (found := _near_dependency(factored, within.noise)) and found[
-        0
-    ] not in within.steps.replaced:
-        within.replace_column(*found)
+    while found := _near_dependency(factored, within.noise):
+        column, multiples = found
+        if column in within.steps.replaced:
+            break
+        within.replace_column(column, multiples)
         factored = factor()
     if within.shortfall and within.error > _WORTH_A_WARNING:
         _warn(

@@ -32,6 +32,7 @@ _IGNORED = 1e-20  # the share of its squares that is left along a null vector wi
 # Of a column's squares. A ridge above this outweighs the rounding of its float64 sums, which a
 # million equal weights can bring to 1e-11.
 FIRM = 1e-9
+_FORMED_WORK = 3  # of a product with a formed XᵀWX, for each entry, in the unit of `tasks.py`
 _VERY_WIDE = 4  # columns for each row, from which the dual's short vectors decide
 _WEAK = 0.1  # of a typical column's squares: a smaller alpha slows the columns' iteration more
 
@@ -105,11 +106,8 @@ class Equations:
 
     def for_targets(self, targets: Array) -> "Equations":
         part = copy.copy(self)
-        part.k, part.y, part._products = (
-            len(targets),
-            self.y[:, targets],
-            self._products[:, targets],
-        )
+        part.k, part.y = len(targets), self.y[:, targets]
+        part._products = self._products[:, targets]
         part.__dict__.pop("dual", None)
         part.target_means = self.target_means[targets]
         part.prior = None if self.prior is None else self.prior[:, targets]
@@ -158,15 +156,17 @@ class Equations:
         sets = self._full_sets if alpha and self.is_centred and self.penalty is None else None
         if sets is not None and alpha > FIRM * self.gram.squares[sets.indices].max():
             precondition = deflated(sets, self.gram, diagonal, alpha)
-        work, drift = self.gram.work, 0.0
-        if self._is_formed(alpha):  # each of its sums has at most one rounding for each row
-            work, drift = self.n**2, EPSILON * self._n_present * self.gram.squares.sum() / alpha
+        work, entries, drift = self.gram.work, self.gram.matrix_products, 0.0
+        if self._is_formed(alpha):
+            work, entries = _FORMED_WORK * self.n**2, self.gram.formed_entries
+            # Each of its sums has at most one rounding for each row.
+            drift = EPSILON * self._n_present * self.gram.squares.sum() / alpha
         return System(
             partial(self.times, alpha),
             diagonal,
             work + (self.penalty.work if self.penalty else 0),
             partial(self._matrix, alpha),
-            self._matrix_entries,
+            entries + (self.penalty.matrix_products if self.penalty else self.n),
             floor=(0.0 if self.penalty else alpha) + self._data_floor,
             precondition=precondition,
             least_drift=drift,
@@ -177,7 +177,7 @@ class Equations:
             image, totals = self.gram.formed_times(vectors), self.gram.sums @ vectors
         else:
             sums = self.gram.times(vectors, -(self.means @ vectors))
-            image, totals = sums[:-1], sums[-1]  # these are zero, but for the rounding of the means
+            image, totals = sums[:-1], sums[-1]  # the means' rounding keeps these from being zero
         pull = self._penalty_times(vectors) if alpha else vectors
         add_terms(image, self.means, -totals, alpha, np.ascontiguousarray(pull))
         return image
@@ -249,20 +249,16 @@ class Equations:
             return 0.0
         return float(self.squares.min())
 
-    @cached_property
-    def _matrix_entries(self) -> float:
-        return self.gram.matrix_products + (
-            self.penalty.matrix_products if self.penalty else self.n
-        )
-
     def _matrix(self, alpha: float) -> Any:
         """With the intercept as a last unknown, since eliminating it would fill the matrix."""
         from scipy import sparse
 
         penalty = self.penalty.matrix() if self.penalty else sparse.identity(self.n, format="csr")
         # A column's offset would cancel in the factor, and the intercept absorbs it anyway.
-        is_offset = self.squares < _CANCELS * self.gram.squares
-        matrix = self.gram.matrix(self.means * is_offset) + alpha * penalty
+        is_formed = self._is_formed(alpha)  # and then the penalty outweighs that rounding
+        is_offset = (self.squares < _CANCELS * self.gram.squares) & (not is_formed)
+        gram = self.gram.formed_matrix() if is_formed else self.gram.matrix(self.means * is_offset)
+        matrix = gram + alpha * penalty
         if not self.is_centred:
             return matrix
         border = sparse.csr_array(np.where(is_offset, 0.0, self.gram.sums)[None, :])

@@ -88,6 +88,22 @@ class SparseGram:
 
         return np.column_stack([dspmv(len(v), 1.0, self._triangle, v) for v in vectors.T])
 
+    def formed_matrix(self) -> Any:
+        """That XᵀWX as a sparse matrix."""
+        from scipy import sparse
+
+        p, cells = self.X.shape[1], np.flatnonzero(self._triangle)
+        starts = np.arange(p + 1).cumsum()
+        ends = np.searchsorted(cells, starts)
+        columns = cells - starts[:-1].repeat(np.diff(ends))
+        lower = sparse.csr_array((self._triangle[cells], columns, ends), shape=(p, p))
+        return lower + sparse.tril(lower, -1).T
+
+    @cached_property
+    def formed_entries(self) -> float:
+        """About how many entries `formed_matrix` has."""
+        return 2.0 * np.count_nonzero(self._triangle != 0)
+
     @cached_property
     def matrix_products(self) -> float:
         """How many products it takes to form XᵀWX."""
