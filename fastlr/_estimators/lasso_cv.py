@@ -57,7 +57,7 @@ class _ChosenAlpha(NetModel):
         schema, search = (self._search_dask if is_dask(X) else self._search)(
             X, y, sample_weight, alphas
         )
-        fitted = Fitted(search.fit, schema, True)
+        fitted = Fitted(search.fit_at(search.best), schema, True)
         choice = {
             "alpha_": float(search.alphas[search.best]),
             "alphas_": search.alphas,

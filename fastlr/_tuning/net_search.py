@@ -35,8 +35,18 @@ class NetSearch(NamedTuple):
     fold_errors: Array  # (folds, alphas): weighted mean squared errors
     errors: Array  # the same over all held-out rows
     path: Solution  # of all the rows, with one row for each alpha
-    best: int
-    fit: Fit
+    objective: Objective
+    whole: Moments | None  # of all the rows, unless there were too many columns
+
+    @property
+    def best(self) -> int:
+        """The place of the least error. Of equally good alphas, the largest."""
+        return int(np.lexsort((-self.alphas, self.errors))[0])
+
+    def fit_at(self, place: int) -> Fit:
+        assert self.objective.net is not None
+        net = replace(self.objective.net, alpha=float(self.alphas[place]))
+        return Fit(replace(self.objective, net=net), self.whole, routed=rows_of(self.path, [place]))
 
 
 def search_rows(
@@ -137,7 +147,7 @@ def _search(
     ]
     unit = max(part.units[0] for part in held_out)
     weights = [np.ldexp(part.weight_sum.hi, 2 * (part.units[0] - unit)) for part in held_out]
-    return _choose(alphas, errors, weights, path, objective, whole)
+    return _scored(alphas, errors, weights, path, objective, whole)
 
 
 def _held_out_errors(coef: Array, training: Moments, part: Moments, fit_intercept: bool) -> Array:
@@ -173,10 +183,10 @@ def _by_working_sets(
         errors.append(shares @ (predicted - part.y.reshape(-1, 1)) ** 2 / shares.sum())
         weights.append(shares.sum())
     path = follow(WorkingSet(columns, objective), alphas)
-    return _choose(alphas, errors, weights, path, objective, None)
+    return _scored(alphas, errors, weights, path, objective, None)
 
 
-def _choose(
+def _scored(
     alphas: Array,
     fold_errors: list[Array],
     weights: list[float],
@@ -187,8 +197,4 @@ def _choose(
     errors = np.average(fold_errors, axis=0, weights=weights)
     if not np.isfinite(errors).all():
         raise ValueError("The squared errors are outside the range of float64. Change y's units.")
-    best = int(np.lexsort((-alphas, errors))[0])  # of equally good alphas, the largest
-    assert objective.net is not None
-    objective = replace(objective, net=replace(objective.net, alpha=float(alphas[best])))
-    fit = Fit(objective, whole, routed=rows_of(path, [best]))
-    return NetSearch(alphas, np.array(fold_errors), errors, path, best, fit)
+    return NetSearch(alphas, np.array(fold_errors), errors, path, objective, whole)
