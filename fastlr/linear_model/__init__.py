@@ -8,9 +8,15 @@ from fastlr._runtime.optional import require as _require
 
 _require("sklearn", "fastlr.linear_model", package="scikit-learn")
 
+from fastlr.linear_model._lasso import ElasticNet, Lasso  # noqa: E402
+from fastlr.linear_model._lasso_cv import ElasticNetCV, LassoCV  # noqa: E402
 from fastlr.linear_model._least_squares import LinearRegression  # noqa: E402
 
 __all__ = [
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
     "LinearRegression",
 ]
 
