@@ -7,8 +7,13 @@ export PYTHONPATH := $(CURDIR)
 export MPLBACKEND := Agg
 export PATH := $(abspath $(BIN)):$(PATH)
 
+<<<<<<< Updated upstream
 .PHONY: demo test lint bench build wheel core-from-wheel check-installs clean
 .PHONY: test-sanitize test-clang test-plain-c test-neon test-wine test-oldest test-sklearn
+=======
+.PHONY: demo test lint docs bench build wheel core-from-wheel check-installs clean
+.PHONY: test-sanitize test-clang test-plain-c test-neon test-wine test-oldest
+>>>>>>> Stashed changes
 .PRECIOUS: $(VENV)/%.installed
 
 demo: $(VENV)/demo.installed build
@@ -27,6 +32,10 @@ lint: $(VENV)/lint.installed
 	$(BIN)/cython-lint fastlr/_core/*/*.pyx fastlr/_core/*/*.pxd
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+docs: $(VENV)/docs.installed
+	$(BIN)/mkdocs build
+	@echo "To read it, with search: $(PYTHON) -m http.server -b localhost -d build/site"
 
 bench: $(VENV)/bench.installed build
 	-$(BIN)/python -m pip install -q --group peers
