@@ -102,25 +102,11 @@ class BandedPath:
         return squares, logs, free
 
     def loo_squares(self, alphas: Array) -> Array:
-        undefined = np.full(len(self.factors), np.nan)
+        return self._pooled(self._each(lambda at: self._squares(self._loo_errors(at)), alphas))
 
-        def at(alpha: float) -> Array:
-            fit = BandFit(self.problem, alpha, keep_leverage=True)
-            spare = _slack(fit)
-            if spare.min() < _TIGHT and self._has_decisive_row:
-                return undefined
-            if spare.min() < _ROUNDING * fit.inflation / self.problem.n:
-                fit = BandFit(self.problem, alpha, keep_leverage=True, rotate=True)
-                spare = _slack(fit)
-            while _STEP * spare[self.problem.present].max() < min(LEVEL, _doubt(spare)):
-                # The errors are at their limit, and a larger alpha gives them more digits.
-                fit = BandFit(self.problem, fit.alpha * _STEP, keep_leverage=True, rotate=True)
-                spare = _slack(fit)
-            if spare.min() < _ROUNDING / LEVEL:
-                return undefined
-            return self._squares([residual.hi / spare for residual in self._residuals(fit)])
-
-        return self._pooled(self._each(at, alphas))
+    def loo_errors(self, alphas: Array) -> Array:
+        errors = self._each(self._loo_errors, alphas) * np.sqrt(self.problem.weights)
+        return np.asarray(errors.T * np.sqrt(self.factors)[:, None])
 
     def predictors(self, alphas: Array, n_rows: int) -> Iterator[Predictor]:
         for start, stop in row_ranges(len(alphas), settings().threads):
@@ -160,6 +146,24 @@ class BandedPath:
             rss = self._squares([residual.hi for residual in self._residuals(fit)])
             self.sums[alpha] = rss, float((self.n_rows - fit.trace).hi)
         return self.sums[alpha]
+
+    def _loo_errors(self, alpha: float) -> list[Array]:
+        """Each target's, in its own unit and without the weights."""
+        undefined = [np.full(self.data.n_rows, np.nan)] * len(self.factors)
+        fit = BandFit(self.problem, alpha, keep_leverage=True)
+        spare = _slack(fit)
+        if spare.min() < _TIGHT and self._has_decisive_row:
+            return undefined
+        if spare.min() < _ROUNDING * fit.inflation / self.problem.n:
+            fit = BandFit(self.problem, alpha, keep_leverage=True, rotate=True)
+            spare = _slack(fit)
+        while _STEP * spare[self.problem.present].max() < min(LEVEL, _doubt(spare)):
+            # The errors are at their limit, and a larger alpha gives them more digits.
+            fit = BandFit(self.problem, fit.alpha * _STEP, keep_leverage=True, rotate=True)
+            spare = _slack(fit)
+        if spare.min() < _ROUNDING / LEVEL:
+            return undefined
+        return [residual.hi / spare for residual in self._residuals(fit)]
 
     def _likelihood_terms(self, alpha: float) -> Array:
         """log det (H / α) and its rank, and then each target's objective at its minimum."""

@@ -61,7 +61,7 @@ class MomentPath(Spectrum):
         if data is not None:
             self.data = data
         self.rough = rough
-        self.tight: tuple[Array, Array, Array] | None = None
+        self.tight: tuple[list[int], tuple[Array, Array, Array]] | None = None
         self._adopt(decompose(least, objective, with_basis))
         # Errors in the leverages grow with the condition number, and are divided by the slack.
         condition = (
@@ -93,6 +93,11 @@ class MomentPath(Spectrum):
         passes = row_ranges(len(alphas), _ALPHAS_PER_PASS)
         sums = np.hstack([self._loo_squares(alphas[start:stop]) for start, stop in passes])
         return pooled(sums, self.per_target)
+
+    def loo_errors(self, alphas: Array) -> Array:
+        errors = np.empty((self.data.n_rows, self.moments.n_targets, len(alphas)))
+        self._loo_squares(alphas, errors)
+        return errors
 
     def predictors(self, alphas: Array, n_rows: int) -> Iterator[Predictor]:
         k, r = self.parts.fitted.shape
@@ -154,9 +159,11 @@ class MomentPath(Spectrum):
 
         return Predictor(len(alphas), errors)
 
-    def _loo_squares(self, alphas: Array) -> Array:
+    def _loo_squares(self, alphas: Array, errors: Array | None = None) -> Array:
+        """Also fills in `errors`, if they are given, as in `loo_errors`."""
         lost = np.ascontiguousarray(self.shares(alphas)[1].T)
-        results = self._sparse_sums(lost) if self._reads_sparse_rows() else self._dense_sums(lost)
+        is_sparse = errors is None and self._reads_sparse_rows()
+        results = self._sparse_sums(lost) if is_sparse else self._dense_sums(lost, errors)
         total = np.sum([sums for sums, _ in results], axis=0)
         tight = [row for _, rows in results for row in rows]
         if tight and not self.suits_tight_rows:
@@ -164,9 +171,12 @@ class MomentPath(Spectrum):
             least = Factored(exact_moments(self.data), least_squares(objective.fit_intercept))
             self._adopt(JacobiDecomposition.of(least, objective))
             self.rough, self.suits_tight_rows, self.least_slack = None, True, _LEAST_SLACK
-            return self._loo_squares(alphas)
+            return self._loo_squares(alphas, errors)
         if tight:
-            total += self._tight_squares(tight, lost)
+            for target, found in enumerate(self._tight_errors(tight, lost)):
+                total[target] += np.einsum("ia,ia->a", found, found)
+                if errors is not None:
+                    errors[tight, target] = found
         return np.asarray(total)
 
     def _reads_sparse_rows(self) -> bool:
@@ -204,7 +214,7 @@ class MomentPath(Spectrum):
         numbers = 1 + data.X.n_stored // m + (lost.size + fits[0].size) // 1024
         return parallel_map(sums, block_ranges(m, numbers, LEAST_PRODUCT_ROWS))
 
-    def _dense_sums(self, lost: Array) -> list[tuple[Array, list[int]]]:
+    def _dense_sums(self, lost: Array, errors: Array | None) -> list[tuple[Array, list[int]]]:
         """For each task, the targets' sums over rows whose leverage is clear of 1, and the rest."""
         view, data, level = self.own_rows(), self.data, settings().level
         (r, width), k = view.basis.shape, self.moments.n_targets
@@ -236,7 +246,8 @@ class MomentPath(Spectrum):
             else:
                 block = data.X.rows(rows), data.y[rows], weights
                 packing = scale, origin, rounded
-            total, tight = left_out_squares(*block, *packing, *shares)  # type: ignore[arg-type]
+            out = None if errors is None else errors[rows]
+            total, tight = left_out_squares(*block, *packing, *shares, out)  # type: ignore[arg-type]
             return total, [span[0] + row for row in tight]
 
         if view.is_exact or not data.X.rows_are_views:  # then each task copies its rows
@@ -261,17 +272,16 @@ class MomentPath(Spectrum):
             return lost, None
         return np.ascontiguousarray(lost / peaks @ right.T), np.ascontiguousarray(right * peaks)
 
-    def _tight_squares(self, rows: list[int], lost: Array) -> Array:
-        """The same sums for rows that least squares fits almost or quite exactly."""
-        if self.tight is None:
-            self.tight = self._tight_rows(np.array(rows))
-        (slack, residuals, components), parts = self.tight, self.parts
-        slacks, total = slack[:, None] + components**2 @ lost, []
+    def _tight_errors(self, rows: list[int], lost: Array) -> Iterator[Array]:
+        """Each target's, as (rows, alphas), where least squares fits almost or quite exactly."""
+        if self.tight is None or self.tight[0] != rows:
+            self.tight = rows, self._tight_rows(np.array(rows))
+        (slack, residuals, components), parts = self.tight[1], self.parts
+        slacks = slack[:, None] + components**2 @ lost
         for least, gaps, factor in zip(residuals.T, parts.gaps, parts.target_factors, strict=True):
             with np.errstate(all="ignore"):  # a row that alone fixes a free direction gives NaN
                 errors = factor * (least[:, None] + (components * gaps) @ lost) / slacks
-                total.append((errors**2).sum(axis=0))
-        return np.array(total)
+            yield errors
 
     def _tight_rows(self, rows: Array) -> tuple[Array, Array, Array]:
         """In double-double: their 1 − leverage and residuals at alpha 0, and their components."""

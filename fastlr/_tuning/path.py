@@ -55,6 +55,9 @@ class Path(Protocol):
     def loo_squares(self, alphas: Array) -> Array:
         """Σ w e², where e is a row's error when the fit leaves it out."""
 
+    def loo_errors(self, alphas: Array) -> Array:
+        """√w e / 2^(unit / 2) for each row, as (rows, targets, alphas). All must have weight."""
+
     def predictors(self, alphas: Array, n_rows: int) -> Iterator[Predictor]:
         """For all the alphas in their order, a few at a time. They will be given `n_rows` rows."""
 

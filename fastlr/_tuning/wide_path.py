@@ -73,15 +73,21 @@ class WidePath(Spectrum):
         sums = np.hstack([self._loo_squares(alphas[start:stop]) for start, stop in blocks])
         return pooled(sums, self.per_target)
 
+    def loo_errors(self, alphas: Array) -> Array:
+        return np.stack([errors.T for errors in self._loo_errors(alphas)], axis=1)
+
     def _loo_squares(self, alphas: Array) -> Array:
+        return np.array([(errors**2).sum(axis=1) for errors in self._loo_errors(alphas)])
+
+    def _loo_errors(self, alphas: Array) -> Iterator[Array]:
+        """Each target's, as (alphas, rows)."""
         lost = self.shares(alphas)[1][:, int(self.wide.centred) :]
         lost = np.hstack([lost, np.ones((len(alphas), len(self.system.absent)))])
-        total = np.zeros((len(self.components), len(alphas)))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            spare = lost @ self.directions**2
-            for t, target in enumerate(self.components):
-                total[t] = (((lost * target) @ self.directions / spare) ** 2).sum(axis=1)
-        return total
+        spare = lost @ self.directions**2
+        for target in self.components:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                errors = (lost * target) @ self.directions / spare
+            yield errors
 
     def predictors(self, alphas: Array, n_rows: int) -> Iterator[Predictor]:
         k, p = self.wide.targets.shape[0], self.data.X.shape[1]

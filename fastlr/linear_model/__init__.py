@@ -11,6 +11,8 @@ _require("sklearn", "fastlr.linear_model", package="scikit-learn")
 from fastlr.linear_model._lasso import ElasticNet, Lasso  # noqa: E402
 from fastlr.linear_model._lasso_cv import ElasticNetCV, LassoCV  # noqa: E402
 from fastlr.linear_model._least_squares import LinearRegression  # noqa: E402
+from fastlr.linear_model._ridge import Ridge, RidgeClassifier  # noqa: E402
+from fastlr.linear_model._ridge_cv import RidgeClassifierCV, RidgeCV  # noqa: E402
 
 __all__ = [
     "ElasticNet",
@@ -18,6 +20,10 @@ __all__ = [
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
 ]
 
 # Pickles and tracebacks then name only this module, and the private ones are free to move.

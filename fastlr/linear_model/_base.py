@@ -19,6 +19,7 @@ from fastlr._runtime import pickling
 from fastlr._runtime.blas import serial_blas
 from fastlr._runtime.optional import is_sparse
 from fastlr._solve.fit import Fit
+from fastlr._solve.rank import warn_of_dependence
 from fastlr._types import Array
 
 NON_NEGATIVE = (0.0, np.inf)  # the bounds that `positive=True` stands for
@@ -78,6 +79,10 @@ class Adapter(BaseEstimator):
         if not weights.all():
             self._require_finite(X if is_sparse(X) else X[weights == 0])
 
+    def _as_targets(self, y: Any) -> Any:
+        """What is to be fitted, which for a classifier is not y itself."""
+        return y
+
     def _require_finite(self, X: Any) -> None:
         assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
 
@@ -91,11 +96,16 @@ class Adapter(BaseEstimator):
             raise
 
     def _solve(self, model: Mergeable, X: Any, y: Array, weights: Array | None) -> Fit:
-        """The solved fit of a fastlr estimator. Like scikit-learn, it gives no `RankWarning`."""
+        """The solved fit of a fastlr estimator.
+
+        As in scikit-learn, dependent columns get no warning. Those that are dependent only to
+        within the rounding of float32 do, since their coefficients may be noise.
+        """
         with self._reporting_bad_values(X), serial_blas():
             fitted = model._read(X, y, weights, None, as_chunk=False)
             assert fitted is not None
-            fitted.fit.solution  # noqa: B018  (to solve while BLAS is held to one thread)
+            if not fitted.fit.solution.dependent and X.dtype == FLOAT32:
+                warn_of_dependence(fitted.fit, fitted.schema)
         return fitted.fit
 
     def _set_coefficients(self, coef: Array, intercept: Any, dtype: Any) -> None:

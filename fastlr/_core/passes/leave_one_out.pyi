@@ -12,4 +12,5 @@ def left_out_squares(
     spread: Array | None,
     least_slack: float,
     level: int,
+    errors: Array | None = None,
 ) -> tuple[Array, list[int]]: ...

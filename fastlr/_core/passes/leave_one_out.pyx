@@ -75,7 +75,10 @@ cdef void find_slacks(Pass* work, Py_ssize_t n) noexcept nogil:
             column[i] = 1 / (column[i] + slack[i])
 
 
-cdef void add_target(Pass* work, Py_ssize_t n, Py_ssize_t t, double* sums) noexcept nogil:
+cdef void add_target(
+    Pass* work, Py_ssize_t n, Py_ssize_t t, double* sums, double* out
+) noexcept nogil:
+    """`out`, unless it is NULL, gets the errors of the block's rows."""
     cdef Py_ssize_t i, j, r = work.directions, q = work.terms
     cdef double* least = work.rows + (1 + work.p + t) * work.stride
     cdef double* errors
@@ -90,6 +93,9 @@ cdef void add_target(Pass* work, Py_ssize_t n, Py_ssize_t t, double* sums) noexc
         for i in range(n):
             errors[i] = (errors[i] + least[i]) * inverse[i]
         sums[t * work.alphas + j] += plain_dot(work.level, n, errors, errors)
+        if out:
+            for i in range(n):
+                out[(i * work.k + t) * work.alphas + j] = errors[i]
 
 
 cdef void add_all_targets(Pass* work, Py_ssize_t n, double* sums) noexcept nogil:
@@ -131,13 +137,15 @@ cdef void pack(
 
 
 def left_out_squares(
-    X, y, weights, scale, origin, projector, gaps, mix, spread, double least_slack, int level
+    X, y, weights, scale, origin, projector, gaps, mix, spread, double least_slack, int level,
+    errors=None,
 ):
     """Σ w e² over the rows, as (k, alphas), and the rows left out for want of slack.
 
     `scale` and `origin` are over [1, X, Y]. `projector`, (r + k, 1 + p), takes [1, X] to z and
     to the predictions at alpha 0, and r is at most 1 + p. `gaps` is (k, r). The shares, (r,
-    alphas), are `mix`, or `mix @ spread`.
+    alphas), are `mix`, or `mix @ spread`. If there is an array of `errors`, (rows, k, alphas), it
+    gets √w e for each row that is not left out.
     """
     cdef Rows rows = view_rows(X, y, weights)
     cdef Matrix features = rows.X, targets = rows.Y
@@ -156,6 +164,8 @@ def left_out_squares(
     work.least_slack, work.stride = least_slack, panel_stride(step)
     result, skipped = np.zeros((work.k, work.alphas)), []
     cdef double* sums = doubles_of(result, work.k * work.alphas)
+    cdef Py_ssize_t per_row = work.k * work.alphas
+    cdef double* out = doubles_or_null(errors, features.rows * per_row)
     cdef Py_ssize_t i, t, n, start = 0, d = 1 + work.p, outputs = work.directions + work.k
     cdef Py_ssize_t columns = d + work.k + outputs + 1 + 2 * work.alphas + work.terms
     cdef double* space = allocate(8 + columns * work.stride + work.directions * work.terms)
@@ -180,11 +190,11 @@ def left_out_squares(
                     work.z, work.stride,
                 )
                 find_slacks(&work, n)
-                if work.k > work.alphas and not work.spread:
+                if work.k > work.alphas and not work.spread and not out:
                     add_all_targets(&work, n, sums)
                 else:
                     for t in range(work.k):
-                        add_target(&work, n, t, sums)
+                        add_target(&work, n, t, sums, out + start * per_row if out else NULL)
                 for i in range(n):
                     if work.slack[i] == INFINITY:
                         with gil:
