@@ -7,13 +7,8 @@ export PYTHONPATH := $(CURDIR)
 export MPLBACKEND := Agg
 export PATH := $(abspath $(BIN)):$(PATH)
 
-<<<<<<< Updated upstream
-.PHONY: demo test lint bench build wheel core-from-wheel check-installs clean
-.PHONY: test-sanitize test-clang test-plain-c test-neon test-wine test-oldest test-sklearn
-=======
 .PHONY: demo test lint docs bench build wheel core-from-wheel check-installs clean
-.PHONY: test-sanitize test-clang test-plain-c test-neon test-wine test-oldest
->>>>>>> Stashed changes
+.PHONY: test-sanitize test-clang test-plain-c test-neon test-wine test-oldest test-sklearn
 .PRECIOUS: $(VENV)/%.installed
 
 demo: $(VENV)/demo.installed build
