@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._input.data import refuse_lazy
 from fastlr._input.frames import source_of
 from fastlr._input.labels import Coded
 from fastlr._runtime.parameters import InvalidKindError
@@ -12,8 +13,7 @@ from fastlr._runtime.parameters import InvalidKindError
 
 def split_columns(cluster: Any, n_rows: int) -> list[tuple[Any, Any]]:
     """Each column of labels, with its name or None."""
-    if hasattr(type(cluster), "collect") or hasattr(type(cluster), "__dask_graph__"):
-        raise TypeError(f"cluster is a lazy {type(cluster).__name__}: compute it first.")
+    refuse_lazy("cluster", cluster)
     if isinstance(cluster, Mapping):
         return list(cluster.items())
     if hasattr(cluster, "get_level_values"):

@@ -194,13 +194,18 @@ def read_table(name: str, value: Any) -> Table:
     if type(value) is not np.ndarray:
         if is_sparse(value):
             raise TypeError(f"{name} must be dense, not sparse: pass {name}.toarray().")
-        has_graph = hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None
-        if has_graph or hasattr(type(value), "collect"):
-            step = "collect" if hasattr(type(value), "collect") else "compute"
-            raise TypeError(f"{name} is a lazy {type(value).__name__}: pass {name}.{step}().")
+        refuse_lazy(name, value)
         if (source := source_of(value)) is not None:
             return read_numbers(name, source)
     return Table(as_floats(name, value))
+
+
+def refuse_lazy(name: str, value: Any) -> None:
+    """Raise for a Dask collection or a lazy frame."""
+    has_graph = hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None
+    if has_graph or hasattr(type(value), "collect"):
+        step = "collect" if hasattr(type(value), "collect") else "compute"
+        raise TypeError(f"{name} is a lazy {type(value).__name__}: pass {name}.{step}().")
 
 
 def check_same_rows(

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr._core.many.labels import sort_codes
-from fastlr._input.data import TrainingData, check_same_rows
-from fastlr._input.frames import read_keys
+from fastlr._input.data import TrainingData, check_same_rows, refuse_lazy
+from fastlr._input.frames import read_keys, row_index_of
 from fastlr._input.labels import Coded, Key, code, combine, objects, with_nulls
 from fastlr._runtime.parameters import InvalidKindError
 from fastlr._types import Array
@@ -36,7 +36,7 @@ class Grouping(NamedTuple):
 
 def read_groups(groups: Any, data: TrainingData, X: Any) -> Grouping:
     """Check and sort the labels of `data`, which came from `X`. Absent rows need no label."""
-    grouping = sort_groups(groups, data.n_rows, X.index if hasattr(X, "iloc") else None)
+    grouping = sort_groups(groups, data.n_rows, row_index_of(X))
     unlabelled = grouping.unlabelled
     if data.weights is not None:
         unlabelled = unlabelled[data.weights[unlabelled] != 0]
@@ -50,12 +50,10 @@ def read_groups(groups: Any, data: TrainingData, X: Any) -> Grouping:
 
 def sort_groups(groups: Any, n_rows: int, X_index: Any) -> Grouping:
     """The same for rows of which any may lack a label. `X_index` is that of a pandas X."""
-    if hasattr(type(groups), "collect") or hasattr(type(groups), "__dask_graph__"):
-        raise TypeError(f"groups is a lazy {type(groups).__name__}: compute it first.")
+    refuse_lazy("groups", groups)
     key, names = read_keys(groups) or (_read_array(groups), [None])
-    index = groups.index if hasattr(groups, "iloc") else None
     length = len(key.codes if isinstance(key, Coded) else key)
-    check_same_rows("groups", length, index, n_rows, X_index)
+    check_same_rows("groups", length, row_index_of(groups), n_rows, X_index)
     if not isinstance(key, Coded) and (bounds := _bounds_if_sorted(key)) is not None:
         return Grouping(key[bounds[:-1]], None, bounds, names)
     codes, labels = code(key)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlr._core.many.labels import code_objects
 from fastlr._input.data import check_same_rows
-from fastlr._input.frames import source_of
+from fastlr._input.frames import row_index_of, source_of
 from fastlr._runtime.parameters import InvalidKindError
 from fastlr._types import Array
 
@@ -92,9 +92,7 @@ def _not_a_duration(name: str, value: Any) -> Exception:
 def read_times(times: Any, n_rows: int, index: Any) -> Times:
     """Check the type and length of `times`. `index` is that of a pandas X, or None."""
     values = _as_times(times)
-    check_same_rows(
-        "times", len(values), times.index if hasattr(times, "iloc") else None, n_rows, index
-    )
+    check_same_rows("times", len(values), row_index_of(times), n_rows, index)
     return Times(values, "times")
 
 

@@ -16,7 +16,7 @@ from fastlr._runtime.memory import require_memory
 from fastlr._types import Array
 
 _MAX_ORIGIN_LOSS, _MAX_EXACT_ORIGIN_LOSS, _ZERO_ORIGIN_FROM = ORIGIN_RULES
-_ORIGIN_ATTEMPTS = 4
+_ORIGIN_ATTEMPTS = 4  # each starts from the means of the last, which are nearer every time
 _NEAR_ZERO = 4  # standard deviations, as in origin.pyx
 
 

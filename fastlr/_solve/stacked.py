@@ -5,8 +5,6 @@ directions that the larger leaves open. So the null space of X is taken out firs
 is solved as one stacked least-squares problem.
 """
 
-import functools
-import itertools
 import math
 
 import numpy as np
@@ -15,21 +13,16 @@ from fastlr._core.linalg.cholesky import Cholesky
 from fastlr._core.solve.least_squares import NOISE_SHARE, LeastSquares, noise_levels
 from fastlr._linalg.extended import Extended, Triangulation
 from fastlr._linalg.scaling import ABSENT, peak_exponents
-from fastlr._linalg.tolerances import EPSILON
 from fastlr._moments.moments import Moments
-from fastlr._runtime.blas import interruptibly
 from fastlr._runtime.config import settings
 from fastlr._runtime.memory import require_memory
-from fastlr._runtime.optional import is_sparse
 from fastlr._solve.overflow import require_in_range
+from fastlr._solve.penalty_rows import dense_penalty, independent_rows
 from fastlr._solve.problem import Objective, Solution
 from fastlr._types import Array
 
 _HEADROOM = 400  # right-hand sides are kept below this power of two
 _MOST_NOISE = 1e-4  # the largest relative error that a null vector is ever assumed to have
-# In eliminating rows of R, an entry that shrinks to one of these shares of its size counts as zero.
-# They are tried in turn, from the rounding of double-double to that of the caller's float64.
-_CANCELLED = (2.0**-84, 2.0**-68, 2.0**-48, 2.0**-42, 2.0**-36)
 
 
 class Stacked:
@@ -59,7 +52,7 @@ class Stacked:
         # The factor of the penalty on the directions that only R sees, and those directions.
         self.unseen: tuple[Triangulation, Extended] | None = None
         given = self._penalty_in_units()
-        whole = _independent_rows(given, self.units)
+        whole = independent_rows(given, self.units)
         self.penalty = whole[self.kept]
         self.pulls = Extended.of(self._prior_in_units()) @ whole
         if null.shape[0] and objective.penalize_intercept:
@@ -211,7 +204,7 @@ class Stacked:
 
     def _penalty_in_units(self) -> Array:
         """Rᵀ, with a row for every entry of θ. Sets `shift`, which centres its magnitudes."""
-        whole = _dense_penalty(self.objective, self.moments.n_features)
+        whole = dense_penalty(self.objective, self.moments.n_features)
         peaks = peak_exponents(whole)
         present = (peaks - self.units)[peaks > ABSENT]
         middle = int(present.min() + present.max()) // 2 if len(present) else 0
@@ -277,51 +270,6 @@ def _rss_through_origin(moments: Moments, kept: Array, slopes: Extended) -> Exte
     bias = means[moments.n_features :] - slopes @ means[kept]
     terms = (slopes @ gram[kept][:, kept] - 2 * cross[:, kept]) * slopes
     return squares + terms @ np.ones(len(kept)) + moments.weight_sum * bias * bias
-
-
-def _dense_penalty(objective: Objective, n_features: int) -> Array:
-    """Rᵀ without its empty rows. A free intercept gets a row of zeros."""
-    R = objective.R
-    if R is None:
-        R = np.eye(n_features + objective.penalize_intercept)
-    elif is_sparse(R):
-        R = R.toarray()
-    R = R[R.any(axis=1)]
-    whole = np.zeros((n_features + objective.fit_intercept, len(R)))
-    whole[len(whole) - R.shape[1] :] = R.T
-    return whole
-
-
-def _independent_rows(given: Array, priorities: Array) -> Extended:
-    """Rᵀ with the same RᵀR, to rounding, and no row that repeats others.
-
-    Such rows would cancel to rounding later on, and a large alpha would make a penalty of that.
-    """
-    whole, present = Extended.of(given), given != 0
-    if len(np.unique(present.argmax(axis=0))) == given.shape[1]:
-        return whole  # in echelon form, as differences are
-    rank = _rank(given)
-    if rank == given.shape[1]:
-        return whole
-    strictest = Triangulation(whole, whole[:0], priorities, _CANCELLED[0])
-    looser = (Triangulation(whole, whole[:0], priorities, share) for share in _CANCELLED[1:])
-    reduced = (each for each in itertools.chain([strictest], looser) if each.rank <= rank)
-    return next(reduced, strictest).upper().T
-
-
-def _rank(matrix: Array) -> int:
-    """To float64's rounding, whether it is the rows or the columns that differ in scale."""
-    matrix, rank = matrix[matrix.any(axis=1)], 0
-    for rows in (matrix, matrix.T):
-        if rank < min(matrix.shape):
-            columns = np.ldexp(rows, -peak_exponents(rows)[:, None]).T
-            even = np.ldexp(columns, -peak_exponents(columns)[:, None])
-            values = interruptibly(
-                min(even.shape), functools.partial(np.linalg.svd, even, compute_uv=False)
-            )
-            noise = 4 * math.sqrt(max(even.shape)) * EPSILON * values[0]
-            rank = max(rank, int((values > noise).sum()))
-    return rank
 
 
 def _full_prior(objective: Objective, moments: Moments) -> Array:

@@ -2,8 +2,6 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +9,6 @@ from fastlr._core.passes.leave_one_out import left_out_squares
 from fastlr._core.passes.sparse_leave_one_out import sparse_left_out_squares
 from fastlr._input.data import TrainingData
 from fastlr._linalg.extended import Extended
-from fastlr._linalg.tolerances import MAX_CANCELLATION
 from fastlr._moments.moments import Moments
 from fastlr._moments.summation import Summation, exact_moments
 from fastlr._runtime.config import settings
@@ -29,13 +26,14 @@ from fastlr._tuning.decomposition import (
 )
 from fastlr._tuning.held_out import squares_from_moments
 from fastlr._tuning.path import Predictor, pooled
+from fastlr._tuning.projection import Projection
 from fastlr._tuning.spectrum import Spectrum
 from fastlr._types import Array
 
 _LEAST_SLACK = 1e-3  # 1 − leverage, below which float64 would cancel too much of it
-_SLACK_GROWS_FROM = 3e4  # in condition number
+_SLACK_GROWS_FROM = 3e4  # the condition number beyond which that limit rises in proportion
 _ALPHAS_PER_PASS = 256  # with more, a block's errors would not stay in the cache
-_COMPRESSED_FROM = 1 << 25  # products with the shares
+_COMPRESSED_FROM = 1 << 25  # products with the shares; with fewer, their SVD would not pay
 _NARROW = 30.0  # the ratio of roots within which the shares are compressed
 _SPARSE_UP_TO = 0.25  # the share of entries at which sparse rows cost what a matrix product does
 _MOST_SPARSE_SLOPES = 1 << 15  # of all targets; each is held for every alpha of a pass
@@ -80,8 +78,8 @@ class MomentPath(Spectrum):
         self.doubt = parts.doubt()
         super().__init__(*parts.spectrum_fields())
         self.parts, self.moments = parts, parts.moments
-        self.own_rows = functools.cache(lambda: _Projection.of(parts, *parts.for_own_rows()))
-        self.any_rows = functools.cache(lambda: _Projection.of(parts, *parts.for_any_rows()))
+        self.own_rows = functools.cache(lambda: Projection.of(parts, *parts.for_own_rows()))
+        self.any_rows = functools.cache(lambda: Projection.of(parts, *parts.for_any_rows()))
 
     def fit_at(self, alpha: float | Array) -> Fit:
         objective = self.parts.objective.with_alpha(alpha)
@@ -304,49 +302,3 @@ class MomentPath(Spectrum):
         terms = np.ldexp(pull, stacked.sizes)
         unknowns = unknowns * (terms > 1e-26 * terms.max(axis=1, keepdims=True))
         return slack, residuals, parts.components_of_rows(z, unknowns)
-
-
-@dataclass(eq=False)
-class _Projection:
-    """A decomposition's basis and base, restated for rows that have their origin taken off."""
-
-    scale: Array  # over [1, X, Y], to the units of the moments
-    origin: Array
-    basis: Extended
-    base: Extended
-    is_exact: bool  # whether products with the basis need double-double
-
-    @classmethod
-    def of(cls, parts: Decomposition, basis: Extended, base: Extended) -> "_Projection":
-        base = Extended(base.parts.copy())  # which may be the decomposition's own
-        moments, p = parts.moments, parts.moments.n_features
-        origin, squares = np.r_[0.0, moments.means.hi], moments.squares[:p]
-        if parts.objective.fit_intercept:
-            for each in basis, base:
-                each[:, 0] = each @ np.r_[1.0, origin[1 : 1 + p]]
-        else:
-            squares, origin = squares + moments.weight_sum.hi * origin[1 : 1 + p] ** 2, 0 * origin
-            basis, base = (
-                Extended.joined([np.zeros((each.shape[0], 1)), each], axis=1)
-                for each in (basis, base)
-            )
-        base[:, 0] = base[:, 0] - origin[1 + p :]
-        growth = (np.abs(basis.hi[:, 1:]).max(axis=0, initial=0.0) * np.sqrt(squares)).max()
-        is_exact = growth > MAX_CANCELLATION or parts.has_offset
-        return cls(np.ldexp(1.0, -moments.units), origin, basis, base, is_exact)
-
-    def read(
-        self, data: TrainingData, rows: Any, centred: bool = True
-    ) -> tuple[Extended, Extended, Array]:
-        """[1, X], Y and the roots of the weights. Rows of weight zero become zeros."""
-        X = data.X.rows(rows)
-        roots = np.ones(len(X)) if data.weights is None else np.sqrt(data.weights[rows])
-        block = np.column_stack([np.ones(len(X)), X, data.y[rows]])
-        block[roots == 0] = 0
-        block[:, 1:] *= self.scale[1:]
-        origin, width = self.origin * centred, self.basis.shape[1]
-        exact = Extended.of(block) - origin if self.is_exact else Extended.of(block - origin)
-        return exact[:, :width], exact[:, width:], roots * self.scale[0]
-
-    def times(self, left: Extended, right: Extended) -> Extended:
-        return left @ right if self.is_exact else Extended.of(left.hi @ right.hi)

@@ -10,7 +10,7 @@ from fastlr._solve.fit import Fit
 from fastlr._types import Array
 
 LEVEL = 1e-6  # a direction that is shrunk, or kept, by less than this share has levelled off
-ALPHA_LIMIT = 1e300
+ALPHA_LIMIT = 1e300  # a search stays between this and its inverse
 
 
 class Predictor(NamedTuple):

@@ -9,7 +9,7 @@ from fastlr._runtime.tasks import block_ranges
 from fastlr._tuning.path import LEVEL, bounded_range, pooled, ratio_to_limit
 from fastlr._types import Array
 
-_LOWEST_SHRINKAGE = 1e-18
+_LOWEST_SHRINKAGE = 1e-18  # a smaller share changes no coefficient in float64
 
 
 @dataclass(eq=False)

@@ -21,7 +21,7 @@ from fastlr._tuning.spectrum import Spectrum
 from fastlr._types import Array
 
 _MAX_CONDITION = 1e5  # for which float64 eigenvalues all keep eleven digits
-_NOISE_MARGIN = 1e3
+_NOISE_MARGIN = 1e3  # a singular value within this factor of the noise needs the rank rule
 _ROUNDING = 1e-14  # in the entries of a unit vector
 _OFFSET_SAMPLE = 5  # rows; so many hardly ever agree to four digits by chance
 _COEFFICIENTS_HELD = 1 << 23  # at once; each batch of alphas costs a pass over X

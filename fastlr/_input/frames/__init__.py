@@ -105,6 +105,11 @@ def source_of(value: Any) -> Source | None:
     return source_of(other.to_pandas() if other.to_native() is value else other.to_native())
 
 
+def row_index_of(value: Any) -> Any:
+    """The index of a pandas object, or else None."""
+    return value.index if hasattr(value, "iloc") else None
+
+
 def read_numbers(name: str, source: Source) -> Table:
     """A frame or series as one array of float64 or float32."""
     library, value, is_frame, index = source
