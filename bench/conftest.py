@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 import fastlr
-from bench.harness import OURS, Comparison, time_side_by_side
+from bench.support.harness import OURS, Comparison, time_side_by_side
 
 _comparisons: list[Comparison] = []
 

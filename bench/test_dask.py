@@ -12,8 +12,8 @@ import pytest
 from distributed import Client, LocalCluster, wait
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import relative_error
+from bench.support.harness import OURS
+from bench.support.problems import relative_error
 
 WORKERS, COLUMNS = 2, 50
 SLOPES = np.linspace(1, 2, COLUMNS)

@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import StandardScaler
 
-from bench import descent_baselines as baselines
-from bench.harness import OURS
-from bench.problems import noisy_rows
+from bench.support import descent_baselines as baselines
+from bench.support.harness import OURS
+from bench.support.problems import noisy_rows
 from fastlr import GradientDescent
 from tests.descent.definitions import Definition, parameters_of
 from tests.descent.tables import load_table

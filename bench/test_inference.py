@@ -8,8 +8,8 @@ import statsmodels.api as sm
 from scipy import sparse
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import noisy_rows
+from bench.support.harness import OURS
+from bench.support.problems import noisy_rows
 
 # Its table also tests the residuals, which ours does not.
 NUMBERS_ONLY = "statsmodels, without its table"

@@ -8,8 +8,8 @@ import pytest
 from sklearn import linear_model
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import correlated, flights, words
+from bench.support.harness import OURS
+from bench.support.problems import correlated, flights, words
 
 SHAPES = [(1_000_000, 50), (100_000, 200)]
 NON_NEGATIVE = (0, np.inf)

@@ -6,9 +6,16 @@ import pytest
 import sklearn.linear_model
 
 import fastlr
-from bench.harness import OURS
-from bench.least_squares_peers import INTELEX, NORMAL, SKLEARN, contenders, error_against, reference
-from bench.limits import fit_limit
+from bench.support.harness import OURS
+from bench.support.least_squares_peers import (
+    INTELEX,
+    NORMAL,
+    SKLEARN,
+    contenders,
+    error_against,
+    reference,
+)
+from bench.support.limits import fit_limit
 
 TARGETS = {
     (100, 5): (20, 1),

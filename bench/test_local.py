@@ -6,9 +6,9 @@ from statsmodels.nonparametric.kernel_regression import KernelReg
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
 import fastlr
-from bench.harness import OURS
-from bench.local_baselines import gemm_batched, per_query_loop
-from bench.local_problems import error_of, noisy_wave, smooth, uniform_rows
+from bench.support.harness import OURS
+from bench.support.local_baselines import gemm_batched, per_query_loop
+from bench.support.local_problems import error_of, noisy_wave, smooth, uniform_rows
 
 MILLION = {"Gaussian": {"bandwidth": 0.01, "kernel": "gaussian"}, "Loess": {"span": 0.1}}
 

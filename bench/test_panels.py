@@ -19,9 +19,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import fastlr
-from bench.harness import OURS, Timing
-from bench.panels import FORMULA, panel
-from bench.problems import relative_error
+from bench.support.harness import OURS, Timing
+from bench.support.panels import FORMULA, panel
+from bench.support.problems import relative_error
 from tests.support.memory import peak_bytes
 
 LSMR = "pyfixest, LSMR"

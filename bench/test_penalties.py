@@ -9,8 +9,8 @@ from scipy import linalg, optimize, sparse
 from sklearn import linear_model
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import correlated, relative_error
+from bench.support.harness import OURS
+from bench.support.problems import correlated, relative_error
 from tests.banded.oracle import exact_smooth, series
 
 BY_HAND = "scipy.linalg.eigh and Brent"

@@ -13,9 +13,15 @@ import pytest
 from sklearn import linear_model
 
 import fastlr
-from bench.harness import OURS
-from bench.least_squares_peers import NORMAL, SKLEARN, error_against, normal_equations, reference
-from bench.problems import correlated, flights, noisy_rows, relative_error
+from bench.support.harness import OURS
+from bench.support.least_squares_peers import (
+    NORMAL,
+    SKLEARN,
+    error_against,
+    normal_equations,
+    reference,
+)
+from bench.support.problems import correlated, flights, noisy_rows, relative_error
 
 ALPHAS = np.logspace(-3, 3, 13)
 CHECKED_TARGETS = 2  # the reference is slow

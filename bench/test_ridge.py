@@ -7,8 +7,8 @@ import scipy.linalg
 from sklearn import linear_model
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import noisy_rows, relative_error
+from bench.support.harness import OURS
+from bench.support.problems import noisy_rows, relative_error
 from tests.support.memory import peak_bytes
 
 BY_HAND = "scipy.linalg.eigh and a grid"

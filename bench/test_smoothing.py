@@ -5,7 +5,7 @@ import pytest
 from scipy import linalg, sparse
 
 import fastlr
-from bench.harness import OURS
+from bench.support.harness import OURS
 from tests.banded.oracle import exact_smooth, series
 
 

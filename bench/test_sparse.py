@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import factors, relative_error, words
+from bench.support.harness import OURS
+from bench.support.problems import factors, relative_error, words
 
 PEER = "scikit-learn"
 # The design, from the `size` fixture, and how many times as fast as scikit-learn we should be.

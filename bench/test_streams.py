@@ -3,8 +3,8 @@
 import pytest
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import noisy_rows, relative_error
+from bench.support.harness import OURS
+from bench.support.problems import noisy_rows, relative_error
 
 
 def streamed(make, X, y, chunk):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import fastlr
-from bench.harness import SETTLE_SECONDS
-from bench.least_squares_peers import normal_equations
+from bench.support.harness import SETTLE_SECONDS
+from bench.support.least_squares_peers import normal_equations
 
 COLUMNS = [*range(1, 33), *range(36, 132, 4), *range(140, 301, 20), 380, 420]
 

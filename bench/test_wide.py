@@ -6,8 +6,8 @@ from scipy import linalg
 from sklearn import linear_model
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import relative_error
+from bench.support.harness import OURS
+from bench.support.problems import relative_error
 
 
 def wide_table(size):

@@ -9,8 +9,8 @@ import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 
 import fastlr
-from bench.harness import OURS
-from bench.problems import relative_error
+from bench.support.harness import OURS
+from bench.support.problems import relative_error
 
 SKLEARN, NORMAL, INTELEX = "scikit-learn", "NumPy normal equations", "intelex"
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bench.problems import correlated, noisy_rows
+from bench.support.problems import correlated, noisy_rows
 
 REGRESSORS = " + ".join(f"x{j}" for j in range(10))
 FORMULA = f"y ~ {REGRESSORS} | worker + firm + year"

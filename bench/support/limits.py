@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy.linalg.blas import dgemm
 
-from bench.harness import best_time
+from bench.support.harness import best_time
 
 
 def read_seconds(X: np.ndarray) -> float:
