@@ -65,6 +65,7 @@ nav:
       - wide-data.md
       - gradient-descent.md
   - Come from another library:
+      - scikit-learn.md
       - migrating.md
   - Look up:
       - Reference:
@@ -76,6 +77,7 @@ nav:
           - reference/local-regression.md
           - reference/many-fits.md
           - reference/gradient-descent.md
+          - reference/linear-model.md
           - reference/plot.md
           - reference/settings.md
       - input.md

@@ -50,7 +50,7 @@ class Adapter(BaseEstimator):
     A fitted adapter holds only scikit-learn's attributes: no fastlr estimator, and no rows.
     """
 
-    _accepts_sparse = True
+    _accepts_sparse = _accepts_many_targets = True
 
     coef_: Array
     intercept_: Any

@@ -12,25 +12,19 @@ import sklearn
 from sklearn import linear_model as theirs
 from sklearn.linear_model import _coordinate_descent
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
-from sklearn.utils.estimator_checks import check_estimator
 
 import fastlr
 from fastlr import linear_model as ours
 from fastlr._input.data import check_training_data
 from fastlr._moments.summation import exact_moments
 from fastlr._solve.active_set.gap import duality_gaps
+from tests.adapters.common import forms_of, rows
 from tests.lasso.oracle import assert_optimal, assert_stationary
 
 NAMES = ["Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"]
 TIGHT = {"tol": 1e-13, "max_iter": 100_000}
 # scikit-learn 1.6 takes the size of a grid under another name.
 COUNT = "n_alphas" if theirs.LassoCV().get_params().get("n_alphas") == 100 else "alphas"
-
-
-def rows(m=60, p=6):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(m, p)) + rng.normal(size=p)
-    return X, X[:, :3] @ [2, -3, 1] + rng.normal(size=m), rng.uniform(0.2, 3, m)
 
 
 def as_native(model):
@@ -43,10 +37,6 @@ def as_native(model):
     )
     native.coef_, native.intercept_ = model.coef_, model.intercept_
     return native
-
-
-def fitted_attributes(model):
-    return {name: value for name, value in vars(model).items() if name.endswith("_")}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -87,13 +77,8 @@ def test_attributes_have_the_same_shapes_and_types(name, dtype, targets, fit_int
         with pytest.raises(ValueError, match="multi-task"):
             model.fit(X, y)
         return
-
-    def forms(model):
-        found = fitted_attributes(model.fit(X, y)) | {"predicted": model.predict(X)}
-        found.pop("alpha_", None), found.pop("alphas_", None)  # whose type varies with NumPy's
-        return {k: (type(v), np.shape(v), np.asarray(v).dtype) for k, v in found.items()}
-
-    assert forms(model) == forms(getattr(theirs, name)(**options))
+    peer = getattr(theirs, name)(**options)
+    assert forms_of(model.fit(X, y), X) == forms_of(peer.fit(X, y), X)
 
 
 @pytest.mark.parametrize("cv", [None, 7, ShuffleSplit(3, random_state=0)])
@@ -213,13 +198,3 @@ def test_bad_input_is_named():
         ours.ElasticNetCV(l1_ratio=[0.5, 2]).fit(X, y)
     with pytest.raises(ValueError, match="holds out no row of positive weight"):
         ours.LassoCV(cv=KFold(5)).fit(X, y, weights * (np.arange(60) >= 12))
-    X[40, 2] = np.nan
-    for name in NAMES:
-        with pytest.raises(ValueError, match="Input X contains NaN"):
-            getattr(ours, name)().fit(X, y)
-
-
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_scikit_learns_checks(name):
-    check_estimator(getattr(ours, name)(**({COUNT: 5, "cv": 3} if "CV" in name else {})))
