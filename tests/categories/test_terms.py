@@ -112,7 +112,9 @@ def test_missing_and_zero_codes():
     assert_array_equal(design.times(np.arange(1.0, 5), 0.0)[0], [3, 2, 0, np.nan])
     with pytest.raises(ValueError, match=r"row 3.* is missing"):
         fastlr.Ridge().fit(design, np.arange(4.0))
-    fastlr.Ridge().fit(design, np.arange(4.0), [1, 1, 1, 0])
+    found = fastlr.Ridge().fit(design, np.arange(4.0), [1, 1, 1, 0])
+    expected = fastlr.Ridge().fit([[0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]], np.arange(3.0))
+    assert_allclose(found.coef_, expected.coef_, rtol=1e-11, atol=1e-15)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

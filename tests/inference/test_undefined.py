@@ -63,7 +63,7 @@ def test_only_what_a_dependency_involves_is_lost(extra, lost, kind):
     kept = np.delete(np.arange(5), lost)
     assert_allclose(found.to_frame().iloc[kept], expected.to_frame().iloc[kept], rtol=1e-8)
     for name in ("sigma", "f_statistic", "f_p_value", "adj_r_squared", "aic", "df_residual"):
-        assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-8)
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-8, abs=0)
 
 
 def test_rows_of_a_dependent_design():

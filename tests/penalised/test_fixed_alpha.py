@@ -21,7 +21,7 @@ from tests.support.sklearn_checks import assert_passes_sklearn_checks
 def assert_exact(alpha, X, y, w, parameters, tolerance=1e-13):
     model, exact = Tikhonov(alpha, **parameters).fit(X, y, w), Exact(X, y, w, **parameters)
     assert scaled_error(coefficients(model), exact.theta(alpha).astype(float), X) < tolerance
-    assert model.effective_dof_ == pytest.approx(float(exact.dof(alpha)), rel=10 * tolerance)
+    assert model.effective_dof_ == pytest.approx(float(exact.dof(alpha)), rel=10 * tolerance, abs=0)
 
 
 @pytest.mark.parametrize("intercept", INTERCEPTS)
