@@ -281,6 +281,7 @@ def test_tasks_hold_blas_to_one_thread_and_then_release_it(monkeypatch):
     assert during == [{1}] * 3
 
 
+@pytest.mark.system
 def test_dask_is_not_loaded_until_it_is_used():
     script = "import sys, fastlr; fastlr.Ridge().fit([[1]], [1]).predict([[1]]); "
     subprocess.run([sys.executable, "-c", script + "assert 'dask' not in sys.modules"], check=True)

@@ -11,17 +11,14 @@ import fastlr
 from fastlr import LinearRegression
 from fastlr._solve.factored import Factored
 from tests.inference.oracle import exact_errors, noisy_line
+from tests.streams.chunks import cut, streamed
 from tests.support.exact import design
 from tests.support.reference import reference_cases
 
 
 def fit_in_chunks(X, y, chunks, **params):
     model = LinearRegression(**params)
-    if chunks == 1:
-        return model.fit(X, y)
-    for rows in np.array_split(np.arange(len(y)), chunks):
-        model.partial_fit(X[rows], y[rows])
-    return model
+    return model.fit(X, y) if chunks == 1 else streamed(model, cut(chunks, X, y))
 
 
 @pytest.mark.parametrize("case", reference_cases("r.json", "lm"))

@@ -4,13 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from tests.support.exact import exact_gram, exact_solve
+from tests.support.exact import exact_gram, exact_solve, rational
 
 UNBOUNDED = (-np.inf, np.inf)
-
-
-def rational(values):
-    return np.vectorize(Fraction, [object])(np.asarray(values, float))
 
 
 def settings_of(model, p):

@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.optimize import nnls
 
 import fastlr
-from tests.lasso.oracle import assert_optimal, rational
+from tests.lasso.oracle import assert_optimal
 from tests.support.correlated import correlated
-from tests.support.exact import design
+from tests.support.exact import design, rational
 
 NON_NEGATIVE = (0, np.inf)
 

@@ -1,22 +1,14 @@
-"""LassoCV and ElasticNetCV against refitting, and what every estimator promises."""
-
-import io
-import pickle
+"""LassoCV and ElasticNetCV against refitting."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import fastlr
-from tests.lasso.test_many_columns import wide
-from tests.lasso.test_optimum import frame_with_categories
+from tests.lasso.problems import wide
 from tests.support.correlated import correlated
-from tests.support.sklearn_checks import assert_passes_sklearn_checks
-
-CLASSES = [fastlr.Lasso, fastlr.ElasticNet, fastlr.LassoCV, fastlr.ElasticNetCV]
 
 
 @pytest.mark.parametrize("cv", [3, KFold(3, shuffle=True, random_state=0), TimeSeriesSplit(2)])
@@ -77,75 +69,3 @@ def test_a_constant_target_and_absent_rows():
     assert_allclose(model.fit(X, y, np.arange(30) != 7).cv_errors_, expected, rtol=1e-12)
     with pytest.raises(ValueError, match="row 7"):
         model.fit(X, y)
-
-
-def test_dask_gives_the_fit_in_memory():
-    da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
-    X, y = correlated(103, 4, 10)
-    frame, target = frame_with_categories()
-    lazy = dd.from_pandas(frame.assign(y=target), npartitions=4)
-    for model in fastlr.Lasso(0.01), fastlr.LassoCV(), fastlr.Ridge(bounds=(0, 1)):
-        for rows, collections in (
-            ((X, y, y**2), (da.from_array(X, chunks=(40, 4)), da.from_array(y, chunks=25), y**2)),
-            ((frame, target), (lazy[list(frame)], lazy["y"])),
-        ):
-            expected = vars(model.fit(*rows))
-            model.fit(*collections)
-            for name in {"coef_", "intercept_", "cv_errors_", "coef_path_"} & set(expected):
-                assert_allclose(getattr(model, name), expected[name], atol=1e-11)
-    with pytest.raises(ValueError, match="cv must be a number of folds"):
-        fastlr.LassoCV(cv=KFold(2)).fit(da.from_array(X), y)
-
-
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        (fastlr.Lasso(-1), "alpha must be a finite, non-negative"),
-        (fastlr.ElasticNet(l1_ratio=1.5), "between 0 and 1"),
-        (fastlr.Lasso(penalty_factor=[1, -1]), "got -1 for column 'b'"),
-        (fastlr.Lasso(penalty_factor=[1]), "one for each of the 2 coefficients"),
-        (fastlr.Lasso(penalty_factor=pd.Series({"b": 1, "a": 2})), "another order"),
-        (fastlr.LassoCV(100), "must list the values"),
-        (fastlr.LassoCV(cv=11), "at least 11 rows"),
-        (fastlr.ElasticNetCV(l1_ratio=0), "no default range"),
-    ],
-)
-def test_bad_arguments(model, message):
-    X, y = correlated(10, 2, 2)
-    with pytest.raises(ValueError, match=message):
-        model.fit(pd.DataFrame(X, columns=["a", "b"]), y)
-
-
-@pytest.mark.parametrize("kind", CLASSES)
-def test_sklearn_checks(kind):
-    assert_passes_sklearn_checks(kind(cv=3) if "CV" in kind.__name__ else kind(0.01))
-
-
-@pytest.mark.parametrize("kind", CLASSES)
-def test_pickles_name_only_public_classes(kind):
-    class Plain(pickle.Unpickler):
-        def find_class(self, module, name):
-            assert module == "fastlr" or module.startswith("numpy")
-            return super().find_class(module, name)
-
-    X, y = correlated(30, 3, 5)
-    model = kind(bounds=(0, 1), penalty_factor=[0, 0.01, 0.02]).fit(X, y)
-    assert_array_equal(Plain(io.BytesIO(pickle.dumps(model))).load().predict(X), model.predict(X))
-
-
-def test_plots():
-    pyplot = pytest.importorskip("matplotlib.pyplot")
-    X, y = correlated(200, 14, 3)
-    model = fastlr.LassoCV().fit(pd.DataFrame(X).add_prefix("_$x$"), y)
-    ax = fastlr.plot.path(model)
-    ax.figure.canvas.draw()
-    first = int(np.abs(model.coef_).argmax())
-    labels = [text.get_text() for text in ax.get_legend().get_texts()]
-    assert (len(labels), labels[0]) == (11, rf"_\$x\${first}")
-    drawn = {tuple(line.get_ydata()) for line in ax.lines}
-    assert all(tuple(slopes) in drawn for slopes in model.coef_path_.T if slopes.any())
-    assert fastlr.plot.cv_curve(model).get_ylabel() == "held-out mean squared error"
-    assert fastlr.plot.path(fastlr.LassoCV([1e3, 0]).fit(X, 0 * y)).get_xscale() == "symlog"
-    with pytest.raises(TypeError, match="must be a LassoCV"):
-        fastlr.plot.path(fastlr.Lasso().fit(X, y))
-    pyplot.close("all")

@@ -1,6 +1,6 @@
 """Wide and large sparse X, for which no p × p matrix is made."""
 
-import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,16 +11,9 @@ import fastlr
 from fastlr._solve import constrained
 from fastlr._solve.many_columns import working_set
 from tests.lasso.oracle import assert_stationary
+from tests.lasso.problems import wide
 from tests.support.interrupt import assert_interruptible
-
-
-def wide(m=40, p=300, density=1.0):
-    rng = np.random.default_rng(0)
-    X = (rng.normal(size=(m, p)) + 1) * (rng.random((m, p)) < density)
-    X[:, -1], X[:, -2] = X[:, 0], 0
-    y = X[:, :10] @ np.linspace(3, -2, 10) + rng.normal(size=m)
-    return X, y, rng.uniform(0.5, 2, m) * (np.arange(m) != 3)
-
+from tests.support.memory import peak_bytes
 
 MODELS = [
     fastlr.Lasso(0.1),
@@ -60,11 +53,7 @@ def test_the_proximal_method_on_columns_with_large_means(monkeypatch):
 def test_memory_is_far_below_that_of_a_gram_matrix():
     X, y, _ = wide(50, 8000)
     for model in fastlr.Lasso(0.01), fastlr.ElasticNet(0.1, l1_ratio=0.002):
-        tracemalloc.start()
-        model.fit(X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak < 8 * 8000**2 / 2
+        assert peak_bytes(partial(model.fit, X, y)) < 8 * 8000**2 / 2
         assert_stationary(model, X, y)
         assert model.coef_[0] == pytest.approx(model.coef_[-1], rel=1e-9)
     assert np.count_nonzero(model.coef_) > working_set.MOST_IN_USE

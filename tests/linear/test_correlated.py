@@ -23,7 +23,7 @@ def problem(m, p, condition, k=None):
     return X, y, ExactSums(X, y)
 
 
-def assert_errors(model, X, y, exact):
+def assert_errors(model, exact):
     columns = np.r_[0, 1 : len(exact.matrix) : 40]
     summary = model.summary()
     expected = summary.sigma * np.sqrt(exact.inverse_diagonal(columns))
@@ -35,7 +35,7 @@ def test_fits_streams_and_merges_on_hundreds_of_columns(condition):
     X, y, exact = problem(1500, 200, condition)
     whole = LinearRegression().fit(X, y)
     assert exact.error_of(whole) <= 1e-11
-    assert_errors(whole, X, y, exact)
+    assert_errors(whole, exact)
     halves = (X[:700], y[:700]), (X[700:], y[700:])
     assert (
         exact.error_of(LinearRegression().partial_fit(*halves[0]).partial_fit(*halves[1])) <= 1e-11
@@ -44,7 +44,7 @@ def test_fits_streams_and_merges_on_hundreds_of_columns(condition):
     assert exact.error_of(LinearRegression().fit(*lazy)) <= 1e-11
     merged = LinearRegression().fit(*halves[0]).merge(LinearRegression().fit(*halves[1]))
     assert exact.error_of(merged) <= 1e-9
-    assert_errors(pickle.loads(pickle.dumps(merged)), X, y, exact)
+    assert_errors(pickle.loads(pickle.dumps(merged)), exact)
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)

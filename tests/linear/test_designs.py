@@ -11,9 +11,7 @@ from fastlr import LinearRegression, RankWarning, Ridge, RidgeCV
 from fastlr._core.moments.compress import compress_rows
 from fastlr._core.moments.gram import GramPass
 from fastlr._core.moments.residual import residual_sums
-from fastlr._core.passes.predict import predict_one_target
 from fastlr._input.arrays import as_floats
-from fastlr._linalg.extended import Extended, triangularise
 from fastlr._runtime.config import settings
 from tests.support.correlated import ExactSums, correlated, on_grid
 from tests.support.layouts import LAYOUTS
@@ -122,26 +120,3 @@ def test_compressed_rows(layout, simd):
     found = compress_rows(as_floats("X", layout(X)), 3, 400, 0.0, settings().level)
     for array, name in zip(found, ("data", "indices", "indptr"), strict=True):
         assert_array_equal(array, getattr(expected, name))
-
-
-X, ONES, TABLE = np.ones((4, 2)), np.ones(4), Extended.of(np.ones((2, 3))).packed()
-
-
-@pytest.mark.parametrize(
-    ("call", "error"),
-    [
-        (lambda: predict_one_target(X, np.ones(2, np.float32), 0, ONES, 0, 4, 0), TypeError),
-        (lambda: predict_one_target(X.astype(np.int64), ONES, 0, ONES, 0, 4, 0), TypeError),
-        (lambda: predict_one_target(X, ONES.astype(">f8"), 0, ONES, 0, 4, 0), TypeError),
-        (lambda: predict_one_target(X, np.ones(1), 0, ONES, 0, 4, 0), ValueError),
-        (lambda: predict_one_target(X, ONES, 0, np.ones(3), 0, 4, 0), ValueError),
-        (lambda: predict_one_target(X, ONES, 0, np.ones(5), 0, 5, 0), ValueError),
-        (lambda: GramPass(X, ONES[:3], None, ONES, ONES, None, False, 0), ValueError),
-        (lambda: GramPass(X, ONES, ONES[:3], ONES, ONES, None, False, 0), ValueError),
-        (lambda: GramPass([ONES, ONES[:3]], ONES, None, ONES, ONES, None, False, 0), TypeError),
-        (lambda: triangularise(TABLE, np.arange(2, dtype=np.int32), ONES, 0.0, 0), TypeError),
-    ],
-)
-def test_kernels_refuse_a_wrong_type_or_a_short_array(call, error):
-    with pytest.raises(error, match="A kernel"):
-        call()

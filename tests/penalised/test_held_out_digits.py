@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastlr import RidgeCV, TikhonovCV
-from tests.penalised.oracle import Exact, assert_criteria_are_exact, rational
+from tests.penalised.oracle import Exact, assert_criteria_are_exact
+from tests.support.exact import rational
 
 ALPHAS = [1e-6, 1.0, 1e3]
 DIFFERENCES = np.diff(np.eye(4), axis=0)

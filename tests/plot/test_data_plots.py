@@ -157,6 +157,7 @@ def test_bad_calls_open_no_figure():
     assert not pyplot.get_fignums()
 
 
+@pytest.mark.system
 def test_matplotlib_is_needed_only_to_draw():
     script = (
         "import sys; sys.modules['matplotlib'] = None; import fastlr; "

@@ -1,4 +1,4 @@
-"""The bands of penalised fits, and the curves of REML and of each target."""
+"""The bands of penalised fits, the curves of their searches, and the path of a lasso."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import fastlr
 from fastlr import plot
 from tests.banded.oracle import series
 from tests.penalised.route_problems import problem
+from tests.support.correlated import correlated
 
 
 @pytest.mark.parametrize("identity", [np.eye, sparse.identity])
@@ -37,3 +38,19 @@ def test_each_target_has_its_curve_and_its_choice():
     *curves, chosen = plot.cv_curve(model).lines
     assert_array_equal(np.column_stack([line.get_ydata() for line in curves]), model.cv_errors_)
     assert_array_equal(chosen.get_data(), [model.alpha_, model.cv_errors_.min(axis=0)])
+
+
+def test_the_path_of_a_lasso():
+    X, y = correlated(200, 14, 3)
+    model = fastlr.LassoCV().fit(pd.DataFrame(X).add_prefix("_$x$"), y)
+    ax = plot.path(model)
+    ax.figure.canvas.draw()
+    first = int(np.abs(model.coef_).argmax())
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert (len(labels), labels[0]) == (11, rf"_\$x\${first}")
+    drawn = {tuple(line.get_ydata()) for line in ax.lines}
+    assert all(tuple(slopes) in drawn for slopes in model.coef_path_.T if slopes.any())
+    assert plot.cv_curve(model).get_ylabel() == "held-out mean squared error"
+    assert plot.path(fastlr.LassoCV([1e3, 0]).fit(X, 0 * y)).get_xscale() == "symlog"
+    with pytest.raises(TypeError, match="must be a LassoCV"):
+        plot.path(fastlr.Lasso().fit(X, y))

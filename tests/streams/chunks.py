@@ -25,7 +25,8 @@ def rows(m=300, seed=0):
 
 
 def cut(cuts, X, y, weights=None):
-    parts = np.split(np.arange(len(y)), cuts)
+    """Into `cuts` chunks of about one size, or at these rows."""
+    parts = np.array_split(np.arange(len(y)), cuts)
     return [(X[part], y[part], None if weights is None else weights[part]) for part in parts]
 
 
