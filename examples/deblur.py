@@ -1,4 +1,4 @@
-"""Recover a signal from a blurred, noisy copy, with alpha chosen in three ways."""
+"""Recover a signal from a blurred, noisy copy, with alpha chosen in three ways; save deblur.png."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,12 +6,10 @@ import numpy as np
 import fastlr
 
 N, BLUR, NOISE = 200, 0.03, 0.01
+PEAKS = [(1.0, 0.3, 0.05), (0.7, 0.45, 0.04), (0.5, 0.75, 0.1)]  # height, position and width
 
 position = np.linspace(0, 1, N)
-signal = np.exp(-(((position - 0.3) / 0.05) ** 2)) + 0.7 * np.exp(
-    -(((position - 0.45) / 0.04) ** 2)
-)
-signal += 0.5 * np.exp(-(((position - 0.75) / 0.1) ** 2))
+signal = sum(height * np.exp(-(((position - at) / width) ** 2)) for height, at, width in PEAKS)
 blur = np.exp(-0.5 * ((position[:, None] - position) / BLUR) ** 2)
 blur /= blur.sum(axis=1, keepdims=True)
 observed = blur @ signal + NOISE * np.random.default_rng(0).standard_normal(N)
