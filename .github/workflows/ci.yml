@@ -16,7 +16,7 @@ jobs:
       matrix:
         include:
           - { python: "3.10", target: test-oldest }
-          - { python: "3.15", target: lint test }
+          - { python: "3.15", target: lint docs test }
           - { python: "3.13", target: test-clang }
           - { python: "3.13", target: test-sanitize }
     steps:
