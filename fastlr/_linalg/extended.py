@@ -39,6 +39,11 @@ class Extended:
     def joined(cls, pieces: Sequence[Any], axis: int = 0) -> "Extended":
         return cls(np.concatenate([cls.of(piece).parts for piece in pieces], axis=1 + axis))
 
+    @classmethod
+    def symmetric(cls, lower: Array) -> "Extended":
+        """A new matrix, from the lower triangles of its two parts."""
+        return cls(np.where(np.tri(lower.shape[1], dtype=bool), lower, lower.swapaxes(1, 2)))
+
     @property
     def hi(self) -> Array:
         """The nearest float64 values."""

@@ -68,9 +68,8 @@ class Moments:
         table, d = self.table.copy(), 1 + self.n_features
         if not centred:
             algebra.uncentre(table, None, settings().level)
-        lower = table[:, 1:d, 1:d]
-        gram = np.where(np.tri(d - 1, dtype=bool), lower, lower.swapaxes(1, 2))
-        return Extended(gram), Extended(table[:, d:, 1:d].copy()), Extended(table[:, d:, d].copy())
+        gram = Extended.symmetric(table[:, 1:d, 1:d])
+        return gram, Extended(table[:, d:, 1:d].copy()), Extended(table[:, d:, d].copy())
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows, which have the same columns."""

@@ -66,7 +66,7 @@ def solve_together(
     if penalty is None:
         square, image = None, inverse
     else:
-        square = Extended(np.where(np.tri(p, dtype=bool), penalty, penalty.swapaxes(1, 2)))
+        square = Extended.symmetric(penalty)
         image = product(inverse, square.hi)
     values, vectors = interruptibly(p, lambda: np.linalg.eigh(image @ inverse.T))
     values, basis = np.maximum(values, 0), product(vectors.T, inverse)

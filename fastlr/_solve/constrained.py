@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlr._core.solve.verdict import Verdict
 from fastlr._input.data import TrainingData
+from fastlr._linalg.tolerances import MAX_INVERSE_NORM
 from fastlr._moments.summation import Summation, exact_moments, sum_residuals
 from fastlr._solve.active_set.solve import is_free, is_within
 from fastlr._solve.deferred import defer_moments, moments_are_kept
@@ -21,7 +22,6 @@ from fastlr.exceptions import RankWarning, _warn
 
 # With fewer columns, all the moments cost less than a few rounds of a working set.
 _WIDE_FROM, _SPARSE_FROM = 256, 1024
-_MAX_INVERSE_NORM = 6e5  # as for merges in gram.py: float64 sums then keep 1e-9 for any slopes
 _NET_ALLOWANCE = 100  # the elastic net promises 1e-9, where `Verdict` holds out for 1e-11
 
 
@@ -75,7 +75,7 @@ def trusted_gram(sums: Summation, objective: Objective) -> Factored | None:
     if sums.moments.exponents is not None:
         return None
     gram = Factored(sums.moments, least_squares(objective.fit_intercept))
-    if gram.plain is None or gram.plain.inverse_norm * sums.origin_loss > _MAX_INVERSE_NORM:
+    if gram.plain is None or gram.plain.inverse_norm * sums.origin_loss > MAX_INVERSE_NORM:
         return None
     return gram
 

@@ -110,7 +110,7 @@ class Factored:
 
     def _solve_each_target(self) -> Solution:
         if isinstance(self.plain, Penalised):
-            penalty = None if self.objective.R is None else _penalty_gram(self.objective)
+            penalty = None if self.objective.R is None else penalty_gram(self.objective)
             if found := solve_together(self.moments, self.objective, self.plain, penalty):
                 solution, self._traces = found
                 return solution
@@ -149,7 +149,7 @@ class Factored:
         return Penalised(
             self.moments.table,
             objective.alpha,
-            None if objective.R is None else _penalty_gram(objective),
+            None if objective.R is None else penalty_gram(objective),
             None if objective.prior is None else np.ascontiguousarray(objective.prior),
             objective.fit_intercept,
             objective.penalize_intercept,
@@ -159,7 +159,7 @@ class Factored:
         )
 
 
-def _penalty_gram(objective: Objective) -> Array:
+def penalty_gram(objective: Objective) -> Array:
     """The lower triangle of RᵀR, in double-double."""
     R = objective.R
     gram = np.zeros((2, R.shape[1], R.shape[1]))

@@ -12,7 +12,7 @@ import numpy as np
 from fastlr._core.solve.verdict import Verdict
 from fastlr._input.data import TrainingData
 from fastlr._input.design import DenseDesign, SumPlan
-from fastlr._linalg.tolerances import MAX_CONDITION
+from fastlr._linalg.tolerances import MAX_CONDITION, MAX_INVERSE_NORM
 from fastlr._moments.moments import Moments
 from fastlr._moments.summation import (
     Summation,
@@ -29,10 +29,8 @@ from fastlr._solve.probe import is_worth_probing, passes_probe
 from fastlr._solve.problem import Objective, Solution, least_squares
 from fastlr._types import Array
 
-# Standard errors and merges must keep 1e-9. Where X has only a few weak directions, they do up to
-# this norm of the inverse of its scaled Gram matrix, even if the sums err by ten roundings.
-_MAX_INVERSE_NORM = 6e5
-# Where it has many, their errors add up. The size of the refinement then measures them reliably.
+# Where X has many weak directions, their errors add up, and MAX_INVERSE_NORM is not limit enough.
+# The size of the refinement then measures them reliably.
 _MAX_CHANGE = 3e-10
 # With fewer features an exact pass costs little more than refining, and gives even the smallest
 # coefficient all its digits.
@@ -42,7 +40,7 @@ _REFINEMENTS = 2  # the second is for a residual sum of squares that still cance
 _SAMPLE_FROM = 1 << 19  # numbers in X; below it, a wasted pass costs less than a sample
 _SAMPLE_SHARE = 32  # rows for each that is sampled, at the least
 _WIDE = 256  # columns, from which a sample of some of them costs under a hundredth of the pass
-_SAMPLE_EXCESS = 12  # the factor by which a sample of 2p rows can overstate that inverse's norm
+_SAMPLE_EXCESS = 12  # the factor by which a sample of 2p rows can overstate `inverse_norm`
 _OFTEN = 16  # sampled rows in which a column must differ from its median not to count as rare
 _PILOT_BELOW = 1e-3  # 1 − R² in the sample
 
@@ -138,7 +136,7 @@ def _accepted(
 def _keeps_nine_digits(factored: Factored, origin_loss: float) -> bool:
     """Whether float64 sums may serve for later merges, which can outgrow any penalty."""
     objective, moments, plain = factored.objective, factored.moments, factored.plain
-    limit = _MAX_INVERSE_NORM / origin_loss
+    limit = MAX_INVERSE_NORM / origin_loss
     if plain is None or plain.inverse_norm > limit:
         return False
     if objective.alpha == 0:
@@ -192,7 +190,7 @@ def _plan_from_sample(
         varying = (rows.X.rows(slice(None)) != origin[1 : 1 + width]).sum(axis=0)
         is_telling = ((varying == 0) | (varying >= _OFTEN)).all()
         return first_plan(data, data.X, exact=True) if is_telling else plan
-    limit = MAX_CONDITION if as_chunk else _MAX_INVERSE_NORM
+    limit = MAX_CONDITION if as_chunk else MAX_INVERSE_NORM
     if factored.plain.inverse_norm > _SAMPLE_EXCESS * limit:
         return first_plan(data, data.X, exact=True)
     if is_whole and (factored.solution.rss < _PILOT_BELOW * sample.moments.squares[p:]).any():

@@ -2,13 +2,12 @@
 
 import functools
 import itertools
-import math
 
 import numpy as np
 
 from fastlr._linalg.extended import Extended, Triangulation
 from fastlr._linalg.scaling import peak_exponents
-from fastlr._linalg.tolerances import EPSILON
+from fastlr._linalg.tolerances import storage_noise
 from fastlr._runtime.blas import interruptibly
 from fastlr._runtime.optional import is_sparse
 from fastlr._solve.problem import Objective
@@ -59,6 +58,6 @@ def _rank(matrix: Array) -> int:
             values = interruptibly(
                 min(even.shape), functools.partial(np.linalg.svd, even, compute_uv=False)
             )
-            noise = 4 * math.sqrt(max(even.shape)) * EPSILON * values[0]
+            noise = storage_noise(max(even.shape)) * values[0]
             rank = max(rank, int((values > noise).sum()))
     return rank

@@ -1,7 +1,6 @@
 """The directions in which both XᵀWX and RᵀR are diagonal, found from the moments."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from fastlr._core.linalg.cholesky import Factorisation
 from fastlr._linalg.extended import Extended, Triangulation
 from fastlr._linalg.products import product
 from fastlr._linalg.scaling import peak_exponents
-from fastlr._linalg.tolerances import EPSILON, MAX_CANCELLATION
+from fastlr._linalg.tolerances import MAX_CANCELLATION, storage_noise
 from fastlr._moments.moments import Moments
 from fastlr._runtime.blas import interruptibly
 from fastlr._runtime.optional import is_sparse
@@ -333,7 +332,7 @@ class JacobiDecomposition(Decomposition):
 def _triangulated(stacked: Stacked, others: Extended) -> Triangulation:
     """The penalty as a triangle that acts on u·lower, and `others` reflected with it."""
     # A direction that R penalises only by its own rounding is not worth searching for.
-    noise = 4 * math.sqrt(stacked.lower.shape[0]) * EPSILON
+    noise = storage_noise(stacked.lower.shape[0])
     first = Triangulation(stacked.penalty, others, -stacked.sizes, noise)
     return Triangulation(stacked.lower.substitute(first.upper()).T, first.explained)
 

@@ -1,6 +1,5 @@
 """Cross-validation of the elastic net's alpha."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,15 +10,15 @@ from fastlr._core.active.quadratic import centred_squares, mean_residuals
 from fastlr._input.data import TrainingData
 from fastlr._input.folds import Folds, as_slice
 from fastlr._linalg.extended import Extended
-from fastlr._moments.moments import Moments
+from fastlr._moments.moments import Moments, unions
 from fastlr._moments.summation import Summation, exact_moments
-from fastlr._runtime.config import SIMD_LEVELS, config, settings
+from fastlr._runtime.config import settings
 from fastlr._runtime.threads import parallel_map
 from fastlr._solve.active_set.program import Program
 from fastlr._solve.constrained import suits_working_set, trusted_gram
 from fastlr._solve.fit import Fit
 from fastlr._solve.gram import first_sums
-from fastlr._solve.many_columns.columns import Columns
+from fastlr._solve.many_columns.columns import Columns, columns_in_use
 from fastlr._solve.many_columns.working_set import WorkingSet
 from fastlr._solve.problem import Objective, Solution, least_squares
 from fastlr._tuning.net_path import Alphas, follow, listed, rows_of, sums_suffice_along
@@ -68,7 +67,7 @@ def search_rows(
 
 def search_parts(parts: Sequence[Moments], objective: Objective, alphas: Alphas) -> NetSearch:
     """Each part is held out in turn."""
-    whole, training = _unions(parts)
+    whole, training = unions(parts)
     return _search(whole, training, parts, objective, alphas)
 
 
@@ -86,7 +85,7 @@ def _by_moments(
             each.moments if each.exact else exact_moments(data.select(as_slice(rows)), each.moments)
             for each, rows in zip(sums, folds.held_out, strict=True)
         ]
-        whole, training = _unions(held_out)
+        whole, training = unions(held_out)
     else:
         held_out = [exact_moments(part) for part in parts]
         training = [exact_moments(data.select(as_slice(rows))) for rows, _ in folds]
@@ -99,7 +98,7 @@ def _from_rough_sums(
 ) -> list[NetSearch] | None:
     """None if sums in float64 are not accurate enough."""
     parts, loss = [each.moments for each in sums], max(each.origin_loss for each in sums)
-    whole, training = _unions(parts)
+    whole, training = unions(parts)
     total = Summation(whole, False, True, loss)
     gram = trusted_gram(total, objectives[0])
     if gram is None or not all(
@@ -117,13 +116,6 @@ def _from_rough_sums(
     return searches
 
 
-def _unions(parts: Sequence[Moments]) -> tuple[Moments, list[Moments]]:
-    """All the parts together, and all but each one. Nothing is subtracted, so nothing cancels."""
-    before = list(itertools.accumulate(parts, Moments.merged))
-    after = list(itertools.accumulate(parts[:0:-1], Moments.merged))[::-1]
-    return before[-1], [after[0], *map(Moments.merged, before, after[1:]), before[-2]]
-
-
 def _search(
     whole: Moments,
     training: Sequence[Moments],
@@ -132,11 +124,9 @@ def _search(
     alphas: Alphas,
 ) -> NetSearch:
     alphas = listed(alphas, whole, objective)
-    simd = SIMD_LEVELS[settings().level]
 
     def path_of(moments: Moments) -> Solution:
-        with config(simd=simd):
-            return follow(Program(moments, objective), alphas)
+        return follow(Program(moments, objective), alphas)
 
     each = [whole, *training]
     is_quick = whole.n_features <= _THREADED_UP_TO
@@ -174,11 +164,9 @@ def _by_working_sets(
     places, errors, weights = np.cumsum(folds.present) - 1, [], []
     for training, held_out in folds:
         found = follow(WorkingSet(columns, objective, places[training]), alphas)
-        used = np.union1d(np.flatnonzero(found.coef.any(axis=0)), [0]).astype(np.intp)
-        part, shares = (
-            columns.take(used).select(places[held_out]),
-            columns.weights[places[held_out]],
-        )
+        used = columns_in_use(found.coef)
+        part = columns.take(used).select(places[held_out])
+        shares = columns.weights[places[held_out]]
         predicted = part.X.times(found.coef.take(used, axis=1), found.intercept)[0]
         errors.append(shares @ (predicted - part.y.reshape(-1, 1)) ** 2 / shares.sum())
         weights.append(shares.sum())

@@ -12,7 +12,7 @@ from fastlr._moments.moments import Moments
 from fastlr._runtime.config import settings
 from fastlr._runtime.memory import require_memory
 from fastlr._solve.active_set.ties import least_norm
-from fastlr._solve.factored import _penalty_gram
+from fastlr._solve.factored import penalty_gram
 from fastlr._solve.overflow import require_in_range
 from fastlr._solve.problem import Objective, Solution
 from fastlr._types import Array
@@ -56,7 +56,7 @@ class Program:
         net = self.objective.net
         alphas = np.array([0.0 if net is None else net.alpha])
         starts = [None] * self.moments.n_targets if guess is None else guess
-        return stacked([self.path(target, alphas, start) for target, start in enumerate(starts)])
+        return concatenated([self.path(t, alphas, start) for t, start in enumerate(starts)])
 
     def path(self, target: int, alphas: Array, start: Array | None = None) -> Solution:
         """One row for each alpha of the elastic net. `start` is a guess at the first slopes."""
@@ -157,8 +157,7 @@ class Program:
             if prior is not None:
                 self.cross = self.cross + Extended.of(prior) * weights
         else:
-            lower = _penalty_gram(objective)
-            penalty = Extended(lower + np.tril(lower, -1).swapaxes(1, 2)) * objective.alpha
+            penalty = Extended.symmetric(penalty_gram(objective)) * objective.alpha
             penalty = penalty.ldexp(shift[:, None] + shift)
             _require_both_to_count(self.gram.hi, penalty.hi)
             self.gram = self.gram + penalty
@@ -176,7 +175,7 @@ class Program:
         return weights * net.l1_ratio, (weights * (1 - net.l1_ratio)).ldexp(-self.units)
 
 
-def stacked(parts: list[Solution]) -> Solution:
+def concatenated(parts: list[Solution]) -> Solution:
     """The rows of several solutions, as one."""
     if len(parts) == 1:
         return parts[0]

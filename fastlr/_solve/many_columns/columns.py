@@ -68,3 +68,8 @@ class Columns:
             task_ranges(X.shape[1], len(X) * (READ + len(rows)), step=64),
         )
         return out
+
+
+def columns_in_use(coef: Array) -> Array:
+    """Those with a slope in any row of `coef`, and the first, so that the set is never empty."""
+    return np.union1d(np.flatnonzero(np.atleast_2d(coef).any(axis=0)), [0]).astype(np.intp)

@@ -12,8 +12,8 @@ import numpy as np
 from fastlr._input.data import TrainingData
 from fastlr._linalg.tolerances import EPSILON
 from fastlr._moments.summation import exact_moments
-from fastlr._solve.active_set.program import Program, stacked
-from fastlr._solve.many_columns.columns import Columns
+from fastlr._solve.active_set.program import Program, concatenated
+from fastlr._solve.many_columns.columns import Columns, columns_in_use
 from fastlr._solve.many_columns.proximal import Proximal, Terms
 from fastlr._solve.problem import Objective, Solution
 from fastlr._types import Array
@@ -49,14 +49,14 @@ class WorkingSet:
         """One row for each target."""
         net = self.objective.net
         alphas = np.array([0.0 if net is None else net.alpha])
-        return stacked([self.path(target, alphas) for target in range(self.columns.data.n_targets)])
+        return concatenated([self.path(t, alphas) for t in range(self.columns.data.n_targets)])
 
     def path(self, target: int, alphas: Array) -> Solution:
         """One row for each alpha. The residual sums of squares are left at zero."""
         n, p, done = len(alphas), len(self.l1), 0
         coef, intercept, rounds = np.zeros((n, p)), np.zeros(n), np.zeros(n, np.intp)
         guess, tied = np.zeros(p).clip(*self.bounds), np.zeros(0, np.intp)
-        chosen = np.union1d(np.flatnonzero(guess), [0]).astype(np.intp)
+        chosen = columns_in_use(guess)
         while done < n and np.count_nonzero(guess) <= self.most_in_use:
             part = self._part(chosen, target)
             program, needed = self._program(part, chosen), None
@@ -89,7 +89,7 @@ class WorkingSet:
 
     def pull(self, coef: Array) -> Array:
         """As in `Program`."""
-        used = np.union1d(np.flatnonzero(coef), [0]).astype(np.intp)
+        used = columns_in_use(coef)
         residuals = self._residuals(self._part(used, 0), coef[None, used])
         return np.asarray(self.columns.products(residuals * self.weights)[0])
 

@@ -95,8 +95,7 @@ class Columns:
                 self.reader.add_gram(sparse[start:stop], Method.SPARSE, measure, total.parts)
         with np.errstate(all="ignore"):
             parallel_fold(sums, self._tasks(columns[~scattered], exact, m // 2 + 16), absorb)
-        lower = total.parts[:, :m, :m]
-        return Extended(np.where(np.tri(m, dtype=bool), lower, lower.swapaxes(1, 2)))
+        return Extended.symmetric(total.parts[:, :m, :m])
 
     def combine_rows(self, columns: Array, exact: bool, factors: Extended, out: Extended) -> None:
         """out[:, columns] = factors Z[:, columns]. Unless `exact`, that is all the columns."""
