@@ -58,7 +58,7 @@ class RankWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """An iteration ran out of epochs, or a search ended at the edge of its range.
+    """An iteration stopped short of its tolerance, or a search ended at the edge of its range.
 
     Examples
     --------

@@ -39,7 +39,7 @@ class TrainingData:
     """Rows whose types and shapes are right. The arrays may be the caller's: never write to them.
 
     y is float64 with any strides, (m,) or (m, k). The weights are contiguous float64. Rows of
-    weight zero are still there, and may hold NaN.
+    weight zero, which are called absent, are still there, and may hold NaN.
     """
 
     X: Design

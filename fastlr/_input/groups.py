@@ -49,7 +49,7 @@ def read_groups(groups: Any, data: TrainingData, X: Any) -> Grouping:
 
 
 def sort_groups(groups: Any, n_rows: int, X_index: Any) -> Grouping:
-    """The same for rows of which any may lack a label. `X_index` is that of a pandas X."""
+    """Sort the rows by their labels, of which any may be missing. `X_index` is a pandas X's."""
     refuse_lazy("groups", groups)
     key, names = read_keys(groups) or (_read_array(groups), [None])
     length = len(key.codes if isinstance(key, Coded) else key)

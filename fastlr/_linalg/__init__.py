@@ -1,1 +1,1 @@
-"""Double-double arrays, scaling, tolerances and a search in one dimension."""
+"""Double-double arrays, threaded products, scaling, tolerances and a search in one dimension."""

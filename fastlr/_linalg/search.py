@@ -12,8 +12,8 @@ from fastlr.exceptions import ConvergenceWarning, _warn
 # From an array of candidates to their errors. NaN marks a candidate that cannot be judged.
 Criterion = Callable[[Array], Array]
 
-_MOST_VALLEYS = 4
-_MOST_ROUNDS = 40
+_MOST_VALLEYS = 4  # that one round narrows, lowest first
+_MOST_ROUNDS = 40  # a safeguard: a search ends sooner, once no valley is left to narrow
 _ROUNDING = 1e-13  # errors that differ by less than this share are equal
 _LEVELLED_OFF = 1e-4  # the share of the error that the grid's last step may still gain
 _NEGLIGIBLE = 1e-9  # the same as a share of the errors' range, for an error that tends to zero

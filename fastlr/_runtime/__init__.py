@@ -1,1 +1,1 @@
-"""Settings, threads, BLAS limits, memory, pickling and progress."""
+"""Settings, threads, BLAS limits, memory, pickling, progress, and checks of scalar arguments."""

@@ -20,7 +20,8 @@ from fastlr._solve.problem import Objective, Solution, least_squares
 from fastlr._solve.routes import fit_rows
 from fastlr.exceptions import RankWarning, _warn
 
-# With fewer columns, all the moments cost less than a few rounds of a working set.
+# Columns, for an X with more of them than rows, and for a sparse one. With fewer, all the moments
+# cost less than a few rounds of a working set.
 _WIDE_FROM, _SPARSE_FROM = 256, 1024
 _NET_ALLOWANCE = 100  # the elastic net promises 1e-9, where `Verdict` holds out for 1e-11
 
@@ -91,6 +92,7 @@ def sums_suffice(sums: Summation, gram: Factored, solution: Solution, objective:
 
 
 def _bounded_many_columns(data: TrainingData, objective: Objective) -> Fit:
+    """The fit without bounds comes first, since it is the answer if it keeps within them."""
     fit = fit_rows(data, replace(objective, bounds=None))
     if is_within(fit.solution.coef, objective):
         return fit if fit.kept is None else replace(fit, objective=objective)

@@ -12,7 +12,10 @@ def has_dual(data: TrainingData, R: Any) -> bool:
 
 
 def spare_columns(data: TrainingData) -> int:
-    """How many more columns there are than rows of positive weight."""
+    """How many more columns there are than rows of positive weight, if there are more.
+
+    Otherwise it is just some number below 1, which spares a tall X a count of all its weights.
+    """
     (m, p), weights = data.X.shape, data.weights
     if weights is not None and np.count_nonzero(weights[: 2 * p]) < p:
         m = int(np.count_nonzero(weights))

@@ -18,6 +18,7 @@ from fastlr._solve.problem import Objective, Solution
 from fastlr._solve.stacked import Stacked
 from fastlr._types import Array
 
+# An earlier factor to update, and the rows whose outer products it lacks.
 _Known = tuple[LeastSquares | Penalised | None, Array | None]
 
 

@@ -91,6 +91,7 @@ def fit_from_sums(
 
 
 def judge(sums: Summation, factored: Factored) -> Verdict:
+    """Estimate the errors that float64 sums leave in the solution."""
     plain, fit_intercept = factored.plain, factored.objective.fit_intercept
     assert plain is not None
     return Verdict(sums, _in_units(factored), plain.inverse_norm, plain.condition, fit_intercept)
@@ -176,10 +177,8 @@ def _plan_from_sample(
     rows = data.select(slice(None, None, m // (2 * width + 128) | 1))
     if not is_whole:
         X, y = rows.X.rows(slice(None))[:, :width], rows.y.reshape(rows.n_rows, -1)[:, 0]
-        rows, origin = (
-            replace(rows, X=DenseDesign(X), y=y),
-            np.r_[origin[: 1 + width], origin[1 + p]],
-        )
+        rows = replace(rows, X=DenseDesign(X), y=y)
+        origin = np.r_[origin[: 1 + width], origin[1 + p]]
         objective = replace(objective, prior=None, target_alphas=None)
     sample = sum_rows(rows, rows.X, SumPlan(None, origin, exact=False))
     if not sample.in_range:
@@ -199,6 +198,7 @@ def _plan_from_sample(
 
 
 def _as_pilot(factored: Factored, origin: Array) -> Array:
+    """The solution as `SumPlan.pilot`, whose intercept is for rows less the origin."""
     slopes, table, p = factored.solution.coef, factored.moments.table, factored.moments.n_features
     offsets = (table[0, 1:, 0] - origin[1:]) + table[1, 1:, 0]
     return np.column_stack([offsets[p:] - (slopes * offsets[:p]).sum(axis=1), slopes])

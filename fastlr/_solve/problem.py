@@ -27,7 +27,7 @@ class Objective:
 
     fit_intercept: bool
     alpha: float = 0.0
-    R: Any = None  # R, the prior and the flag are as in PenaltyTerms
+    R: Any = None  # R, `prior` and `penalize_intercept` are as in `PenaltyTerms`
     prior: Array | None = None
     penalize_intercept: bool = False
     # An alpha for each target, or None if they share one. `alpha` is then the least of
@@ -67,9 +67,11 @@ def least_squares(fit_intercept: bool) -> Objective:
 
 
 class Solution(NamedTuple):
+    """A row for each of k targets, or along an elastic net's path for each of k alphas."""
+
     coef: Array  # (k, p), in the units of the data
     intercept: Array  # (k,), likewise
-    rss: Array  # (k,), weighted, in the units of the moments
+    rss: Array  # (k,), weighted, in the units of the moments; not set by a route that has none
     rank: int
     dependent: Sequence[int] = ()  # the columns of X whose coefficients are not unique
     repeats_intercept: bool = False  # whether the dependency involves the intercept

@@ -38,7 +38,7 @@ class Stacked:
     def __init__(self, moments: Moments, objective: Objective, factor: LeastSquares) -> None:
         """`factor` is that of XᵀWX, in double-double. The objective's own alpha is not used."""
         self.moments, self.objective = moments, objective
-        self.lead = lead = int(objective.fit_intercept)
+        self.lead = lead = int(objective.fit_intercept)  # the entries of θ ahead of the slopes
         p, k = moments.n_features, moments.n_targets
         rows = p if objective.R is None else objective.R.shape[0]
         require_memory(100 * (p + k) * (p + rows), "Solving so ill-conditioned a problem")
@@ -163,11 +163,8 @@ class Stacked:
             return kept, null
         root_weight, means = moments.weight_sum.sqrt(), moments.means
         lower = Extended.of(np.zeros((1 + len(kept), 1 + len(kept))))
-        lower[0, 0], lower[1:, 0], lower[1:, 1:] = (
-            root_weight,
-            means[kept] * root_weight,
-            self.lower,
-        )
+        lower[0, 0], lower[1:, 0] = root_weight, means[kept] * root_weight
+        lower[1:, 1:] = self.lower
         self.lower = lower
         self.fitted = Extended.joined([(means[p:] * root_weight)[:, None], self.fitted], axis=1)
         penalised = self.objective.penalize_intercept

@@ -46,6 +46,7 @@ class BandedPath:
         self.data, self.problem, self.n_rows = data, problem, problem.n_rows
         largest = int(problem.target_units.max())
         self.unit = 2 * largest + problem.weight_unit
+        # These bring the targets' sums of squares to one unit, that of the largest.
         self.factors = np.ldexp(1.0, 2 * (problem.target_units - largest))
         self.balance = problem.balance
         ceiling = _CEILING if _is_echelon(problem.R.csr) else _CEILING_IF_REDUNDANT
@@ -126,8 +127,8 @@ class BandedPath:
             X = X.with_values(np.ldexp(X.csr.data, -problem.unit))
             Y = np.ldexp(data.y.reshape(data.n_rows, -1), -problem.target_units)
             left = [
-                X.residual(y - level, slopes).hi
-                for y, (level, slopes) in zip(Y.T, fits, strict=True)
+                X.residual(y - intercept, slopes).hi
+                for y, (intercept, slopes) in zip(Y.T, fits, strict=True)
             ]
             found = -np.ldexp(np.column_stack(left), problem.target_units)
             return weighted(found[:, None], data.weights, self.unit)
@@ -209,8 +210,8 @@ class BandedPath:
     def _penalties(self, fit: BandFit) -> Array:
         """α‖R(θ − prior)‖² for each target."""
         R, border, penalties = self.problem.R, self.problem.border, []
-        for level, slopes in fit.steps:
-            rough = R.residual(-level * border if fit.has_intercept else 0.0, slopes).hi
+        for intercept, slopes in fit.steps:
+            rough = R.residual(-intercept * border if fit.has_intercept else 0.0, slopes).hi
             penalties.append(((rough * math.sqrt(fit.alpha)) ** 2).sum())
         return np.array(penalties)
 
@@ -232,6 +233,6 @@ def _slack(fit: BandFit) -> Array:
 
 
 def _doubt(slack: Array) -> float:
-    """The relative error of the smallest, or zero if it has digits enough."""
+    """The relative error of the smallest 1 − leverage, or zero if it has digits enough."""
     least = float(slack.min())
     return _ROUNDING / max(least, _ROUNDING) if least < _FAINT else 0.0

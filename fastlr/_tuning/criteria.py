@@ -23,7 +23,7 @@ CRITERIA = ("loo", "gcv", "reml", "lcurve", "discrepancy")
 # The corner of an L-curve can be sharper. The likelihood has first powers of the shares where an
 # error has squares, and so wider valleys: a coarse grid will do where each alpha is costly.
 _PER_DECADE, _PER_DECADE_FOR_CORNERS, _PER_DECADE_FOR_LIKELIHOOD = 4, 12, 1
-_ROOT_RTOL = 1e-13
+_ROOT_RTOL = 1e-13  # of the alpha at which the residuals match the noise
 _ATTAINED = 1e-5  # a noise level this close to the limit of the residuals is that limit
 
 

@@ -338,10 +338,12 @@ def _triangulated(stacked: Stacked, others: Extended) -> Triangulation:
 
 
 def _free(objective: Objective) -> int:
+    """1 if there is an intercept that the penalty leaves alone, else 0."""
     return int(objective.fit_intercept and not objective.penalize_intercept)
 
 
 def _svd(triangle: Array) -> tuple[Array, Array, Array]:
+    """By the usual method if that keeps the small values' digits, else by Jacobi's."""
     sizes = np.abs(triangle).max(axis=1)
     if sizes.min() > 1e-3 * sizes.max():
         left, values, right = np.linalg.svd(triangle)

@@ -66,7 +66,7 @@ def predictor_of(coef: Array, intercept: Array, n_targets: int, unit: int) -> Pr
 def exact_predictor_of(
     coef: Extended, intercept: Extended, far: Array, n_targets: int, unit: int
 ) -> Predictor:
-    """The same, with the intercept and the columns that `far` marks taken in double-double."""
+    """As `predictor_of`, with the intercept and the columns marked `far` in double-double."""
     near, slopes = np.where(far, 0.0, coef.hi), coef[:, far].T
 
     def errors(data: TrainingData) -> Array:

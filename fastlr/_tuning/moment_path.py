@@ -30,7 +30,7 @@ from fastlr._tuning.projection import Projection
 from fastlr._tuning.spectrum import Spectrum
 from fastlr._types import Array
 
-_LEAST_SLACK = 1e-3  # 1 − leverage, below which float64 would cancel too much of it
+_LEAST_SLACK = 1e-3  # 1 − leverage, below which a row is tight
 _SLACK_GROWS_FROM = 3e4  # the condition number beyond which that limit rises in proportion
 _ALPHAS_PER_PASS = 256  # with more, a block's errors would not stay in the cache
 _COMPRESSED_FROM = 1 << 25  # products with the shares; with fewer, their SVD would not pay
@@ -44,6 +44,9 @@ class MomentPath(Spectrum):
 
     The leave-one-out sums and the predictors need `with_basis`, and the first also `data`, the rows
     behind the moments. `rough` is given if those were not summed well enough for coefficients.
+
+    A row's slack is 1 − its leverage. A row is tight if float64 would cancel too much of that, and
+    its leave-one-out errors are then found in double-double.
     """
 
     data: TrainingData
@@ -59,6 +62,7 @@ class MomentPath(Spectrum):
         if data is not None:
             self.data = data
         self.rough = rough
+        # The tight rows of the last pass, and what `_tight_rows` gave for them.
         self.tight: tuple[list[int], tuple[Array, Array, Array]] | None = None
         self._adopt(decompose(least, objective, with_basis))
         # Errors in the leverages grow with the condition number, and are divided by the slack.

@@ -128,9 +128,9 @@ def _search(
     def path_of(moments: Moments) -> Solution:
         return follow(Program(moments, objective), alphas)
 
-    each = [whole, *training]
+    row_sets = [whole, *training]
     is_quick = whole.n_features <= _THREADED_UP_TO
-    path, *paths = parallel_map(path_of, each) if is_quick else map(path_of, each)
+    path, *paths = parallel_map(path_of, row_sets) if is_quick else map(path_of, row_sets)
     errors = [
         _held_out_errors(found.coef, rows, part, objective.fit_intercept)
         for found, rows, part in zip(paths, training, held_out, strict=True)

@@ -8,8 +8,8 @@ from fastlr._runtime.tasks import READ, task_ranges
 from fastlr._runtime.threads import parallel_map
 from fastlr._types import Array
 
-_REFINED_BELOW = 1e-4  # of the largest eigenvalue
-_CLEAR_GAP = 1e-6  # likewise
+_REFINED_BELOW = 1e-4  # the share of the largest eigenvalue below which one counts as small
+_CLEAR_GAP = 1e-6  # the least gap, as a share of the same, that sets the small ones apart
 _FEW_ROWS, _MANY_COLUMNS = 12, 150  # where rotating the rows is cheaper than finding every vector
 
 

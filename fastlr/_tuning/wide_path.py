@@ -143,7 +143,7 @@ def _by_eigenvalues(system: System, noise: float) -> tuple[Array, Array, int] | 
 
 
 def _by_jacobi(wide: Wide, system: System) -> tuple[Array, Array, int]:
-    """The same, with each singular value right to its own last digits, however small it is."""
+    """As `_by_eigenvalues`, with each singular value right to its own last digits."""
     order, root = wide.equations(system, 0).factor.root()
     if len(order) == 0:
         return np.zeros((0, 0)), np.zeros(0), 0

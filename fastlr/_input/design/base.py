@@ -130,7 +130,7 @@ class Design:
         raise NotImplementedError
 
     def origin_near(self, means: Array, variances: Array) -> Array:
-        """The same, given the means and variances of [X, Y]."""
+        """A point to sum about, given the means and variances of [X, Y]."""
         raise NotImplementedError
 
     def add_products(

@@ -66,7 +66,7 @@ class CategoricalDesign(SparseDesign):
 
     @property
     def n_stored(self) -> int:
-        """At most."""
+        """An upper bound, since an entry that is zero is not stored."""
         return self.shape[0] * self.width
 
     def rows(self, index: slice | Array) -> Array:

@@ -72,7 +72,7 @@ class DenseDesign(Design):
         return DenseDesign(self.values.T).times(vector, 0.0)[0]
 
     def first_bad(self, weights: Array | None) -> tuple[int, ...] | None:
-        """`values` may also be a vector."""
+        """It also serves a vector, such as y, and then gives only the row."""
         for start, stop in block_ranges(self.shape[0], math.prod(self.shape[1:])):
             fine = np.isfinite(self.rows(slice(start, stop)))
             if fine.all():

@@ -18,7 +18,7 @@ from fastlr._runtime.tasks import SCATTERED, block_ranges, uneven_task_ranges
 from fastlr._runtime.threads import parallel_fold
 from fastlr._types import Array
 
-_ORIGIN_SAMPLE = 31
+_ORIGIN_SAMPLE = 31  # rows; an odd number, so that the median is one of their values
 _FULL = 0.75  # the share of rows from which a column may have an origin
 _MAX_SUMS_PER_TASK = 1 << 22  # with more, one thread adds all the rows to one set of them
 
@@ -124,7 +124,7 @@ class SparseDesign(Design):
 
 
 def tally(n_rows: int, weights: Array | None) -> tuple[int, float]:
-    """What `add_products` returns."""
+    """What `add_products` returns: the rows that have weight, and the sum of log weights."""
     if weights is None:
         return n_rows, 0.0
     positive = weights[weights > 0]

@@ -1,4 +1,7 @@
-"""The duality gap of an elastic net: a bound on how far its objective is above the least."""
+"""The duality gap of an elastic net: a bound on how far its objective is above the least.
+
+The pull on a slope is minus the gradient of the objective's smooth part.
+"""
 
 import numpy as np
 
@@ -47,7 +50,7 @@ def _from_moments(moments: Moments, coef: Array, centred: bool) -> tuple[Array, 
 
 
 def _from_rows(data: TrainingData, coef: Array, centred: bool) -> tuple[Array, Array]:
-    """The same, by two products with X. Even its rows of weight zero must be finite."""
+    """As `_from_moments`, by two products with X. Even its rows of weight zero must be finite."""
     weights = np.ones(data.n_rows) if data.weights is None else data.weights
     shares = weights / weights.sum()
     residuals = data.y.reshape(data.n_rows, -1) - data.X.times(coef, 0.0)[0]

@@ -26,8 +26,8 @@ _HEAVIEST_PENALTY = 1e20
 class Program:
     """Minimise θᵀHθ/2 − cᵀθ plus the elastic net, within the bounds, for each target.
 
-    θ is the slopes, after the intercept if that is penalised. H and c include the ridge or
-    Tikhonov penalty.
+    θ is the slopes, after the intercept if that is penalised: `lead` is then 1, and else 0. H and c
+    are `gram` and `cross`, and include the ridge or Tikhonov penalty.
     """
 
     def __init__(self, moments: Moments, objective: Objective) -> None:
@@ -139,6 +139,7 @@ class Program:
         return intercept, rss + table[0, 0, 0] * (means - intercept) ** 2
 
     def _add_constant(self) -> None:
+        """Give a penalised intercept its column of ones, ahead of the others."""
         p, total = self.moments.n_features, self.moments.weight_sum
         sums = Extended.joined([np.ones(1), self.moments.means]) * total
         beside = Extended.joined([sums[1 : 1 + p, None], self.gram], axis=1)
@@ -186,6 +187,7 @@ def concatenated(parts: list[Solution]) -> Solution:
 
 
 def _require_both_to_count(gram: Array, penalty: Array) -> None:
+    """Raise if the penalty would round XᵀWX away in the columns that R combines."""
     is_coupled = np.count_nonzero(penalty, axis=0) > 1
     heaviest, data = (each.diagonal()[is_coupled].max(initial=0) for each in (penalty, gram))
     if heaviest > _HEAVIEST_PENALTY * data > 0:

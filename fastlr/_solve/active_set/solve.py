@@ -26,17 +26,15 @@ def solve_bounded(factored: Factored) -> Solution | None:
     if objective.target_alphas is None:
         guess = unbounded.coef if factored.is_within(_GOOD_GUESS) else None
         return _solve(moments, objective, guess)._replace(rank=unbounded.rank)
-    parts = [
-        (
-            targets,
-            _solve(moments_of_targets(moments, targets), objective.for_targets(targets, alpha)),
-        )
-        for alpha, targets in alpha_groups(objective)
-    ]
+    parts = []
+    for alpha, targets in alpha_groups(objective):
+        own = objective.for_targets(targets, alpha)
+        parts.append((targets, _solve(moments_of_targets(moments, targets), own)))
     return joined(parts)._replace(rank=unbounded.rank)
 
 
 def is_within(coef: Array, objective: Objective) -> bool:
+    """Whether every slope keeps within its bounds."""
     lower, upper = objective.limits
     return bool(((lower <= coef) & (coef <= upper)).all())
 
@@ -70,6 +68,7 @@ def _solve(moments: Moments, objective: Objective, guess: Array | None = None) -
 
 
 def is_free(coef: Array, objective: Objective) -> Array:
+    """Marks the slopes that are at neither of their bounds."""
     lower, upper = objective.limits
     return np.asarray((lower < coef) & (coef < upper))
 

@@ -44,7 +44,7 @@ def least_norm(theta: Array, tied: Array, fits: Array, ends: Array, units: Array
 
 
 def _projected(kept: Array, start: Array) -> Array | None:
-    """The least norm without regard to the segments. None if float64 would lose too much."""
+    """The least norm without regard to bounds and signs. None if float64 would lose too much."""
     if kept.diagonal().min() < 0.1:
         return None
     return np.asarray(np.linalg.solve(kept @ kept.T, kept @ start) @ kept)

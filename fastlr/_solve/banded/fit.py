@@ -34,7 +34,11 @@ _ALPHA_BITS = 700  # beyond 2^±700, one term of the objective is negligible, so
 
 
 class Banded:
-    """The rows of X and R, in units that keep products in range. Absent rows are zero."""
+    """The rows of X and R, in units that keep products in range. Absent rows are zero.
+
+    X is divided by 2^unit, the weights by 2^weight_unit, and each target by 2 to its entry of
+    `target_units`. Alpha must then be multiplied by 2^alpha_shift. `targets` are y − X·prior.
+    """
 
     def __init__(
         self, data: TrainingData, objective: Objective, X: BandMatrix, R: BandMatrix
@@ -57,10 +61,8 @@ class Banded:
         values, self.unit = in_own_unit(values)
         self.X, self.weight_unit = X.with_values(values), weight_unit
         values, penalty_unit = in_own_unit(R.csr.data)
-        self.R, self.alpha_shift = (
-            R.with_values(values),
-            2 * (penalty_unit - self.unit) - weight_unit,
-        )
+        self.R = R.with_values(values)
+        self.alpha_shift = 2 * (penalty_unit - self.unit) - weight_unit
         targets, units = zip(*(in_own_unit(np.ascontiguousarray(y)) for y in Y), strict=True)
         self.targets: list[Any] = list(targets)
         self.target_units = np.array(units)
@@ -77,14 +79,14 @@ class Banded:
         if objective.prior is not None:
             priors = np.broadcast_to(objective.prior, (len(Y), lead + self.n))
             for t, (prior, unit) in enumerate(zip(priors, units, strict=True)):
-                level = math.ldexp(prior[0], -unit) if lead else 0.0
+                intercept = math.ldexp(prior[0], -unit) if lead else 0.0
                 slopes = Extended.of(np.ldexp(prior[lead:], self.unit - unit))
-                target = Extended.of(self.targets[t]) - level * self.present
+                target = Extended.of(self.targets[t]) - intercept * self.present
                 self.targets[t] = self.X.residual(target, slopes)
-                self.priors.append((level, slopes))
+                self.priors.append((intercept, slopes))
             warn_of_far_prior(
-                max(abs(level), np.abs(slopes.hi).max())
-                for (level, slopes), y in zip(self.priors, Y, strict=True)
+                max(abs(intercept), np.abs(slopes.hi).max())
+                for (intercept, slopes), y in zip(self.priors, Y, strict=True)
                 if y.any()
             )
 
@@ -123,6 +125,7 @@ class Banded:
         return bool((alone.pinned & ~alone.empty).any())
 
     def in_units(self, alpha: float) -> float:
+        """A caller's alpha in the problem's units, kept within the range where it has an effect."""
         mantissa, exponent = math.frexp(alpha)
         exponent = min(max(exponent + self.alpha_shift, -_ALPHA_BITS), _ALPHA_BITS)
         alpha = math.ldexp(mantissa, exponent)
@@ -210,7 +213,7 @@ class BandFit:
             coef = np.stack([slopes.hi for _, slopes in steps])
             if problem.unit or problem.target_units.any():
                 coef = np.ldexp(coef, problem.target_units[:, None] - problem.unit)
-            intercept = np.ldexp([float(level.hi) for level, _ in steps], problem.target_units)
+            intercept = np.ldexp([float(first.hi) for first, _ in steps], problem.target_units)
         require_in_range(coef, intercept)
         return Solution(
             coef,
@@ -242,7 +245,10 @@ class BandFit:
         return Extended(right)
 
     def _add_intercept(self) -> None:
-        """The intercept's column is not banded: it is fitted on the others, as a target is."""
+        """The intercept's column is not banded: it is fitted on the others, as a target is.
+
+        That gives the slopes `stand_in`, the residuals `left`, and the intercept's `pivot`.
+        """
         problem = self.problem
         ones = problem.present.astype(float)
         self.stand_in = self._slopes(ones, problem.border)
@@ -272,14 +278,16 @@ class BandFit:
         if not self.is_pinned:
             assert repeats is not None
             shifts = [(slopes @ repeats) / (repeats @ repeats) for _, slopes in steps]
-            pairs = zip(steps, shifts, strict=True)
-            steps = [(level + move, slopes - repeats * move) for (level, slopes), move in pairs]
+            steps = [
+                (intercept + move, slopes - repeats * move)
+                for (intercept, slopes), move in zip(steps, shifts, strict=True)
+            ]
             sizes = np.abs(repeats.hi)
             return steps, rank, sizes > space.noise * sizes.max()
         null = space.vectors()
         if repeats is not None:
             null = Extended.joined([null, repeats[None]])
-        levels = [level for level, _ in steps]
+        intercepts = [intercept for intercept, _ in steps]
         slopes = Extended.joined([slopes[None] for _, slopes in steps])
         slopes[:, space.empty] = 0
         if null.shape[0]:
@@ -287,6 +295,6 @@ class BandFit:
             moves = Triangulation(null, slopes).fits()
             slopes = slopes - moves @ null
             if repeats is not None:
-                levels = [level + moves[t, -1] for t, level in enumerate(levels)]
-        steps = [(level, slopes[t]) for t, level in enumerate(levels)]
+                intercepts = [intercept + moves[t, -1] for t, intercept in enumerate(intercepts)]
+        steps = [(intercept, slopes[t]) for t, intercept in enumerate(intercepts)]
         return steps, rank - int(space.pinned.sum()), space.pinned | space.involved(null)

@@ -52,7 +52,7 @@ class BandMatrix:
         squares = self.with_values(self.csr.data**2).csr
         return np.asarray(squares.T @ np.broadcast_to(weights, squares.shape[0]))
 
-    def level_weights(self) -> Array:
+    def equalising_weights(self) -> Array:
         """Weights that give every row with an entry about the same length."""
         lengths = self.sizes(np.ones(self.csr.shape[1]))
         return np.where(lengths > 0, np.ldexp(1.0, -2 * np.frexp(lengths)[1].clip(-400)), 0.0)

@@ -86,7 +86,7 @@ class NullSpace:
 
     @functools.cached_property
     def _weights(self) -> tuple[Array, Array]:
-        return self.X.level_weights(), self.R.level_weights()
+        return self.X.equalising_weights(), self.R.equalising_weights()
 
     @functools.cached_property
     def _norms(self) -> Array:

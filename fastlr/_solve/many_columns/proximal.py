@@ -120,6 +120,7 @@ class Proximal:
         return None
 
     def _hessian(self, free: Array, l2: Array) -> Callable[[Array], Array]:
+        """Multiplies by I + Z diag(1 / l2) Zᵀ, where Z is the free columns, `_weighted`."""
         X, means = self.columns.values[:, free], self.means[free]
         transposed = X.T
 
@@ -137,6 +138,7 @@ class Proximal:
         return values
 
     def _pull(self, residuals: Array) -> Array:
+        """Zᵀr over all the columns: minus the gradient of the squared errors."""
         along = residuals @ self.roots
         return np.asarray(
             self.columns.products((self.roots * residuals)[None])[0] - along * self.means

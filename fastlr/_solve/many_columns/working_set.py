@@ -1,4 +1,4 @@
-"""The same solve for an X whose moments would be too large, through those of a few columns.
+"""Bounds and the L1 penalty on many columns, through the moments of a few of them at a time.
 
 The working set holds the columns in use and those nearest to being used. The program is solved on
 their moments, and one product with X then checks the optimality conditions of all the others. Any
@@ -69,10 +69,8 @@ class WorkingSet:
                 count = int(fails.argmax()) if fails.any() else len(batch)
                 coef[done : done + count, chosen] = found.coef[:count]
                 intercept[done : done + count] = found.intercept[:count]
-                guess[chosen], tied = (
-                    found.coef[min(count, len(batch) - 1)],
-                    chosen[found.dependent],
-                )
+                guess[chosen] = found.coef[min(count, len(batch) - 1)]
+                tied = chosen[found.dependent]
                 done += count
                 if count < len(batch):
                     needed = _next_set(chosen, found.coef[count:], excess[count:])
@@ -111,7 +109,10 @@ class WorkingSet:
         return np.ascontiguousarray(residuals)
 
     def _excess(self, part: TrainingData, chosen: Array, found: Solution, alphas: Array) -> Array:
-        """For each alpha and column, how much it may want to leave zero, for its norm."""
+        """For each alpha and column: by how much its pull may pass its L1 term, over its norm.
+
+        Where this is positive, a slope of zero may not be optimal.
+        """
         weights, norms = self.weights, self.columns.norms
         residuals = self._residuals(part, found.coef) * weights
         terms = (np.linalg.norm(part.y) + np.abs(found.coef) @ norms[chosen]) * weights.max()
@@ -132,7 +133,10 @@ class WorkingSet:
 
 
 def _next_set(chosen: Array, coef: Array, excess: Array) -> Array:
-    """From the first alpha that failed, and the later ones, which show what will soon be needed."""
+    """The columns still needed, and those of most excess.
+
+    The rows start at the first alpha that failed. The later ones show what will soon be needed.
+    """
     kept = chosen[coef.any(axis=0) | (excess[0, chosen] > 0)]
     count = min(_FEWEST_NEW + len(kept) // 2, excess.shape[1])
     excess[:, kept] = -np.inf

@@ -86,11 +86,13 @@ class Wide:
             self.prior = np.broadcast_to(objective.prior, (Y.shape[0], data.X.shape[1]))
 
     def whole(self, exact: bool) -> System | None:
+        """Sum Z Zᵀ over all the columns at once. None if a value is bad or extreme."""
         exact = exact or not self.data.X.stores_zeros
         self.system = whole_system(self.columns, self.centred, exact)
         return self.system
 
     def graded(self) -> System:
+        """Sum it by groups of columns of one size, as system.py explains."""
         self.system = graded_system(self.data, self.columns, self.centred)
         return self.system
 
@@ -182,8 +184,8 @@ class Wide:
                 slopes = steps.ldexp(shifts + columns.units)
                 if self.prior is not None:
                     slopes = slopes + self._prior()[targets]
-                level = self.target_means[targets] - slopes @ means
-                intercept = np.ldexp(level.parts[parts], units[:, 0])
+                mean_residuals = self.target_means[targets] - slopes @ means
+                intercept = np.ldexp(mean_residuals.parts[parts], units[:, 0])
         require_in_range(coef, intercept)
         if self.has_constant_column:
             return coef[..., 1:].copy(), coef[..., 0].copy()
@@ -217,15 +219,15 @@ class Wide:
             self.system = part.system
         return joined(parts)
 
-    def _solve_ungraded(self, alpha: float, each: Array | None = None) -> Solution | None:
-        """None if the columns must be graded. `each` has the targets' alphas, least `alpha`."""
+    def _solve_ungraded(self, alpha: float, alphas: Array | None = None) -> Solution | None:
+        """None if the columns must be graded. Of any `alphas`, `alpha` is the least."""
         system = self.system or self.whole(exact=False)
         while system is not None and not system.graded and len(system.kept):
             equations = self.equations(system, alpha)
             if not _is_clear_of_noise(self, system, equations):
                 break
             if system.exact or equations.factor.condition <= MAX_CONDITION:
-                solution, dual = _solution(self, system, equations, alpha, each)
+                solution, dual = _solution(self, system, equations, alpha, alphas)
                 if system.exact or _is_accurate(self, system, equations, solution, dual):
                     self.check_prior()
                     return solution
@@ -239,15 +241,16 @@ class Wide:
 
 
 def _solution(
-    wide: Wide, system: System, equations: Equations, alpha: float, each: Array | None = None
+    wide: Wide, system: System, equations: Equations, alpha: float, alphas: Array | None = None
 ) -> tuple[Solution, tuple[Extended, Array]]:
+    """Also the dual solution. `alphas` has one for each target, if they differ."""
     right, rank = wide.unexplained(system)[:, system.kept], equations.factor.rank
     trace: Any
-    if each is None:
+    if alphas is None:
         dual = wide.dual(equations, right)
         trace = _hat_trace(system, equations) if alpha > 0 else rank
     else:
-        dual, trace = _duals_together(equations, right, each / alpha)
+        dual, trace = _duals_together(equations, right, alphas / alpha)
     coef, intercept = wide.coefficients(system, *dual)
     solution = Solution(
         coef,
