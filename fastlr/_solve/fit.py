@@ -9,7 +9,7 @@ from fastlr._moments.few_rows import with_rows
 from fastlr._moments.moments import Moments
 from fastlr._runtime.memory import memory_limit
 from fastlr._solve.active_set.program import Program
-from fastlr._solve.active_set.solve import solve_bounded, touches_bound
+from fastlr._solve.active_set.solve import free_hat_trace, solve_bounded, touches_bound
 from fastlr._solve.deferred import DeferredMoments, can_hold_moments
 from fastlr._solve.duality import has_dual
 from fastlr._solve.factored import Factored
@@ -124,7 +124,10 @@ class Fit:
             trace = trace + (self.kept.n_absorbed if isinstance(self.kept, Moments) else 0)
             return trace if np.ndim(trace) else float(trace)
         objective, kept = self.objective, self.kept
-        if isinstance(kept, DeferredMoments) and not self.has_few_rows:
+        # A working set, which serves least squares on many columns, finds no trace on its way.
+        is_unpenalised = objective.alpha == 0 and objective.target_alphas is None
+        is_bounded = is_unpenalised and self.has_active_bound
+        if isinstance(kept, DeferredMoments) and not (self.has_few_rows or is_bounded):
             data = kept.data
             if has_dual(data, objective.R) and dual_bytes(data.n_rows) <= memory_limit():
                 return Wide(data, objective).solve_for(objective).effective_dof
@@ -133,7 +136,11 @@ class Fit:
                 "effective_dof_ needs the Gram matrix of the columns or of the rows, and for this "
                 "fit neither would fit in memory."
             )
-        return self.factored.hat_trace() + self.moments.n_absorbed
+        if is_bounded:
+            trace = free_hat_trace(self.moments, objective, self.solution.coef)
+        else:
+            trace = self.factored.hat_trace()
+        return trace + self.moments.n_absorbed
 
 
 def _is_same_ridge(first: Objective, second: Objective) -> bool:

@@ -164,6 +164,23 @@ def test_effective_dof_counts_the_free_columns():
         assert_allclose(model.effective_dof_[target], free.effective_dof_, rtol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::fastlr.RankWarning")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("shape", [(50, 10), (240, 260)], ids=["moments", "working set"])
+def test_effective_dof_without_a_penalty_is_the_rank_of_the_free_columns(shape, repeats, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = 5 * X[:, 0] - X[:, 2] + rng.normal(size=len(X))
+    if repeats:
+        X[:, 1] = X[:, 0]
+    model = fastlr.Ridge(0.0, bounds=NON_NEGATIVE).fit(form(X), y)
+    expected = 1 + np.linalg.matrix_rank(X[:, model.coef_ > 0])
+    assert expected < min(shape)
+    assert pickle.loads(pickle.dumps(model)).effective_dof_ == expected
+    assert model.effective_dof_ == expected
+
+
 def test_a_smooth_that_stays_non_negative():
     y = np.sin(np.linspace(0, 20, 300)) + np.random.default_rng(0).normal(size=300) / 4
     R = fastlr.difference_matrix(300, 2)

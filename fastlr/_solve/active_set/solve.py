@@ -60,11 +60,11 @@ def _closer_fit(moments: Moments, objective: Objective, unbounded: Solution) -> 
 
 def _solve(moments: Moments, objective: Objective, guess: Array | None = None) -> Solution:
     found = Program(moments, objective).solve(guess)
-    if objective.alpha:
-        traces = [_hat_trace(moments, objective, row) for row in found.coef]
-    else:
-        traces = objective.fit_intercept + is_free(found.coef, objective).sum(axis=1)
-    return found._replace(effective_dof=float(np.mean(traces)))
+    if objective.alpha or found.dependent:
+        trace = free_hat_trace(moments, objective, found.coef)
+    else:  # the free columns are independent, so it is enough to count them
+        trace = objective.fit_intercept + float(is_free(found.coef, objective).sum(axis=1).mean())
+    return found._replace(effective_dof=trace)
 
 
 def is_free(coef: Array, objective: Objective) -> Array:
@@ -73,8 +73,12 @@ def is_free(coef: Array, objective: Objective) -> Array:
     return np.asarray((lower < coef) & (coef < upper))
 
 
+def free_hat_trace(moments: Moments, objective: Objective, coef: Array) -> float:
+    """That of the fit on the columns whose slopes are not at a bound; the mean over the targets."""
+    return float(np.mean([_hat_trace(moments, objective, row) for row in coef]))
+
+
 def _hat_trace(moments: Moments, objective: Objective, coef: Array) -> float:
-    """That of the fit on the columns whose slopes are not at a bound."""
     free = np.flatnonzero(is_free(coef, objective))
     R, lead = objective.R, int(objective.penalize_intercept)
     if R is not None:
