@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlr._core.solve.verdict import Verdict
 from fastlr._input.data import TrainingData
+from fastlr._linalg.tolerances import MAX_INVERSE_NORM
 from fastlr._moments.summation import Summation, exact_moments, sum_residuals
 from fastlr._solve.active_set.solve import is_free, is_within
 from fastlr._solve.deferred import defer_moments, moments_are_kept
@@ -19,9 +20,9 @@ from fastlr._solve.problem import Objective, Solution, least_squares
 from fastlr._solve.routes import fit_rows
 from fastlr.exceptions import RankWarning, _warn
 
-# With fewer columns, all the moments cost less than a few rounds of a working set.
+# Columns, for an X with more of them than rows, and for a sparse one. With fewer, all the moments
+# cost less than a few rounds of a working set.
 _WIDE_FROM, _SPARSE_FROM = 256, 1024
-_MAX_INVERSE_NORM = 6e5  # as for merges in gram.py: float64 sums then keep 1e-9 for any slopes
 _NET_ALLOWANCE = 100  # the elastic net promises 1e-9, where `Verdict` holds out for 1e-11
 
 
@@ -75,7 +76,7 @@ def trusted_gram(sums: Summation, objective: Objective) -> Factored | None:
     if sums.moments.exponents is not None:
         return None
     gram = Factored(sums.moments, least_squares(objective.fit_intercept))
-    if gram.plain is None or gram.plain.inverse_norm * sums.origin_loss > _MAX_INVERSE_NORM:
+    if gram.plain is None or gram.plain.inverse_norm * sums.origin_loss > MAX_INVERSE_NORM:
         return None
     return gram
 
@@ -91,6 +92,7 @@ def sums_suffice(sums: Summation, gram: Factored, solution: Solution, objective:
 
 
 def _bounded_many_columns(data: TrainingData, objective: Objective) -> Fit:
+    """The fit without bounds comes first, since it is the answer if it keeps within them."""
     fit = fit_rows(data, replace(objective, bounds=None))
     if is_within(fit.solution.coef, objective):
         return fit if fit.kept is None else replace(fit, objective=objective)

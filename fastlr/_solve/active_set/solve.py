@@ -26,17 +26,15 @@ def solve_bounded(factored: Factored) -> Solution | None:
     if objective.target_alphas is None:
         guess = unbounded.coef if factored.is_within(_GOOD_GUESS) else None
         return _solve(moments, objective, guess)._replace(rank=unbounded.rank)
-    parts = [
-        (
-            targets,
-            _solve(moments_of_targets(moments, targets), objective.for_targets(targets, alpha)),
-        )
-        for alpha, targets in alpha_groups(objective)
-    ]
+    parts = []
+    for alpha, targets in alpha_groups(objective):
+        own = objective.for_targets(targets, alpha)
+        parts.append((targets, _solve(moments_of_targets(moments, targets), own)))
     return joined(parts)._replace(rank=unbounded.rank)
 
 
 def is_within(coef: Array, objective: Objective) -> bool:
+    """Whether every slope keeps within its bounds."""
     lower, upper = objective.limits
     return bool(((lower <= coef) & (coef <= upper)).all())
 
@@ -62,20 +60,25 @@ def _closer_fit(moments: Moments, objective: Objective, unbounded: Solution) -> 
 
 def _solve(moments: Moments, objective: Objective, guess: Array | None = None) -> Solution:
     found = Program(moments, objective).solve(guess)
-    if objective.alpha:
-        traces = [_hat_trace(moments, objective, row) for row in found.coef]
-    else:
-        traces = objective.fit_intercept + is_free(found.coef, objective).sum(axis=1)
-    return found._replace(effective_dof=float(np.mean(traces)))
+    if objective.alpha or found.dependent:
+        trace = free_hat_trace(moments, objective, found.coef)
+    else:  # the free columns are independent, so it is enough to count them
+        trace = objective.fit_intercept + float(is_free(found.coef, objective).sum(axis=1).mean())
+    return found._replace(effective_dof=trace)
 
 
 def is_free(coef: Array, objective: Objective) -> Array:
+    """Marks the slopes that are at neither of their bounds."""
     lower, upper = objective.limits
     return np.asarray((lower < coef) & (coef < upper))
 
 
+def free_hat_trace(moments: Moments, objective: Objective, coef: Array) -> float:
+    """That of the fit on the columns whose slopes are not at a bound; the mean over the targets."""
+    return float(np.mean([_hat_trace(moments, objective, row) for row in coef]))
+
+
 def _hat_trace(moments: Moments, objective: Objective, coef: Array) -> float:
-    """That of the fit on the columns whose slopes are not at a bound."""
     free = np.flatnonzero(is_free(coef, objective))
     R, lead = objective.R, int(objective.penalize_intercept)
     if R is not None:

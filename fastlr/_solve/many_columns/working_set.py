@@ -1,4 +1,4 @@
-"""The same solve for an X whose moments would be too large, through those of a few columns.
+"""Bounds and the L1 penalty on many columns, through the moments of a few of them at a time.
 
 The working set holds the columns in use and those nearest to being used. The program is solved on
 their moments, and one product with X then checks the optimality conditions of all the others. Any
@@ -12,8 +12,8 @@ import numpy as np
 from fastlr._input.data import TrainingData
 from fastlr._linalg.tolerances import EPSILON
 from fastlr._moments.summation import exact_moments
-from fastlr._solve.active_set.program import Program, stacked
-from fastlr._solve.many_columns.columns import Columns
+from fastlr._solve.active_set.program import Program, concatenated
+from fastlr._solve.many_columns.columns import Columns, columns_in_use
 from fastlr._solve.many_columns.proximal import Proximal, Terms
 from fastlr._solve.problem import Objective, Solution
 from fastlr._types import Array
@@ -49,14 +49,14 @@ class WorkingSet:
         """One row for each target."""
         net = self.objective.net
         alphas = np.array([0.0 if net is None else net.alpha])
-        return stacked([self.path(target, alphas) for target in range(self.columns.data.n_targets)])
+        return concatenated([self.path(t, alphas) for t in range(self.columns.data.n_targets)])
 
     def path(self, target: int, alphas: Array) -> Solution:
         """One row for each alpha. The residual sums of squares are left at zero."""
         n, p, done = len(alphas), len(self.l1), 0
         coef, intercept, rounds = np.zeros((n, p)), np.zeros(n), np.zeros(n, np.intp)
         guess, tied = np.zeros(p).clip(*self.bounds), np.zeros(0, np.intp)
-        chosen = np.union1d(np.flatnonzero(guess), [0]).astype(np.intp)
+        chosen = columns_in_use(guess)
         while done < n and np.count_nonzero(guess) <= self.most_in_use:
             part = self._part(chosen, target)
             program, needed = self._program(part, chosen), None
@@ -69,10 +69,8 @@ class WorkingSet:
                 count = int(fails.argmax()) if fails.any() else len(batch)
                 coef[done : done + count, chosen] = found.coef[:count]
                 intercept[done : done + count] = found.intercept[:count]
-                guess[chosen], tied = (
-                    found.coef[min(count, len(batch) - 1)],
-                    chosen[found.dependent],
-                )
+                guess[chosen] = found.coef[min(count, len(batch) - 1)]
+                tied = chosen[found.dependent]
                 done += count
                 if count < len(batch):
                     needed = _next_set(chosen, found.coef[count:], excess[count:])
@@ -89,7 +87,7 @@ class WorkingSet:
 
     def pull(self, coef: Array) -> Array:
         """As in `Program`."""
-        used = np.union1d(np.flatnonzero(coef), [0]).astype(np.intp)
+        used = columns_in_use(coef)
         residuals = self._residuals(self._part(used, 0), coef[None, used])
         return np.asarray(self.columns.products(residuals * self.weights)[0])
 
@@ -111,7 +109,10 @@ class WorkingSet:
         return np.ascontiguousarray(residuals)
 
     def _excess(self, part: TrainingData, chosen: Array, found: Solution, alphas: Array) -> Array:
-        """For each alpha and column, how much it may want to leave zero, for its norm."""
+        """For each alpha and column: by how much its pull may pass its L1 term, over its norm.
+
+        Where this is positive, a slope of zero may not be optimal.
+        """
         weights, norms = self.weights, self.columns.norms
         residuals = self._residuals(part, found.coef) * weights
         terms = (np.linalg.norm(part.y) + np.abs(found.coef) @ norms[chosen]) * weights.max()
@@ -132,7 +133,10 @@ class WorkingSet:
 
 
 def _next_set(chosen: Array, coef: Array, excess: Array) -> Array:
-    """From the first alpha that failed, and the later ones, which show what will soon be needed."""
+    """The columns still needed, and those of most excess.
+
+    The rows start at the first alpha that failed. The later ones show what will soon be needed.
+    """
     kept = chosen[coef.any(axis=0) | (excess[0, chosen] > 0)]
     count = min(_FEWEST_NEW + len(kept) // 2, excess.shape[1])
     excess[:, kept] = -np.inf
