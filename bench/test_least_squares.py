@@ -44,8 +44,9 @@ def test_fit(m, p, compare, size):
     result = compare(f"fit, {m:,} × {p:,}", contenders(X, y), error_against(reference(X, y)))
     result.faster_than(SKLEARN, times=TARGETS[m, p][0])
     result.faster_than(NORMAL, INTELEX, times=TARGETS[m, p][1])
-    limit = fit_limit(X)
-    result.note(f"{result.seconds() / limit:.3g} times the limit of {limit * 1e3:.3g} ms")
+    if (m, p) in LARGE:
+        limit = fit_limit(X)
+        result.at_most(f"times the limit of {limit * 1e3:.3g} ms", result.seconds() / limit, 1.5)
 
 
 @pytest.mark.parametrize(("m", "p"), LARGE)

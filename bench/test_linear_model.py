@@ -22,13 +22,15 @@ CLASSES = {
     "ElasticNetCV": ({}, None),
 }
 WITH_TARGET = [name for name, (_, target) in CLASSES.items() if target]
+# On more data, scikit-learn's lasso would take minutes without its quickest setting.
+QUICKEST = {"Lasso": {"precompute": True}}
 
 
-def race(compare, name, data, X, y):
+def race(compare, name, data, X, y, **options):
     """A classifier tells whether y is above its median."""
     y = (y > np.median(y)).astype(int) if "Classifier" in name else y
     models = {OURS: getattr(ours, name), SKLEARN: getattr(theirs, name)}
-    models = {who: make(**CLASSES[name][0]) for who, make in models.items()}
+    models = {who: make(**CLASSES[name][0], **options) for who, make in models.items()}
     result = compare(
         f"linear_model.{name}, {data}, {len(X):,} × {X.shape[1]}",
         {who: lambda model=model: model.fit(X, y) for who, model in models.items()},
@@ -48,10 +50,10 @@ def test_correlated(compare, size, name):
 def test_ten_times_the_rows(compare, size):
     X, y = correlated(size(3_000_000), 50, 30)
     for name in WITH_TARGET:
-        race(compare, name, "condition 30", X, y)
+        race(compare, name, "condition 30", X, y, **QUICKEST.get(name, {}))
 
 
 def test_flights(compare, size):
     frame, y = (each[: size(len(each))] for each in flights())
     for name in WITH_TARGET:
-        race(compare, name, "the flights as a pandas frame", frame, y)
+        race(compare, name, "the flights as a pandas frame", frame, y, **QUICKEST.get(name, {}))

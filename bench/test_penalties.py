@@ -10,16 +10,11 @@ from sklearn import linear_model
 
 import fastlr
 from bench.support.harness import OURS
-from bench.support.problems import correlated, relative_error
+from bench.support.problems import bands_of, correlated, relative_error
 from tests.banded.oracle import exact_smooth, series
 
 BY_HAND = "scipy.linalg.eigh and Brent"
 BANDED_BY_HAND = "cholesky_banded and Brent"
-
-
-def bands_of(R):
-    square = R.T @ R
-    return np.array([np.r_[square.diagonal(k), np.zeros(k)] for k in range(3)], order="F")
 
 
 @pytest.mark.parametrize("alpha", [1600, 1e15])

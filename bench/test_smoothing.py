@@ -6,6 +6,7 @@ from scipy import linalg, sparse
 
 import fastlr
 from bench.support.harness import OURS
+from bench.support.problems import bands_of
 from tests.banded.oracle import exact_smooth, series
 
 
@@ -14,8 +15,8 @@ def test_smoothing(compare, size, alpha):
     """The peer is given I + αRᵀR ready made. Ours forms it, and finds the degrees of freedom."""
     n = size(1_000_000, 5000)
     y, X, R = series(n), sparse.identity(n, format="csr"), fastlr.difference_matrix(n, 2)
-    normal = X + alpha * (R.T @ R)
-    bands = np.array([np.r_[normal.diagonal(k), np.zeros(k)] for k in range(3)], order="F")
+    bands = alpha * bands_of(R)
+    bands[0] += 1
     expected = exact_smooth(y, alpha, 2)[0]
     result = compare(
         f"Smoothing {n:,} points, second differences, alpha {alpha:g}",

@@ -42,7 +42,9 @@ def test_sweep(m, compare, size):
     jumps = {b: ours[b] / ours[a] / (b / a) ** 2 for a, b in itertools.pairwise(counts)}
     result = compare(f"sweep of 1 to {counts[-1]} columns, {m:,} rows", {})
     worst, steepest = min(ratios, key=ratios.get), max(jumps, key=jumps.get)
-    result.note(f"least speed-up over NumPy's normal equations: {ratios[worst]:.2f} at p = {worst}")
+    result.at_least(
+        f"times as fast as the normal equations, at worst (p = {worst})", ratios[worst], 1
+    )
     result.note(f"largest step in time / p²: {jumps[steepest]:.2f} at p = {steepest}")
     for start in range(0, len(counts), 8):
         cells = (f"{p}: {1e3 * ours[p]:.3g} ms, {ratios[p]:.1f}x" for p in counts[start:][:8])
