@@ -18,7 +18,7 @@ from fastlr._descent.penalty import dot
 from fastlr._descent.spread import Spread
 from fastlr._input.data import TrainingData
 from fastlr._linalg.extended import Extended
-from fastlr._linalg.tolerances import EPSILON
+from fastlr._linalg.tolerances import EPSILON, storage_noise
 from fastlr._moments.summation import exact_moments
 from fastlr._runtime.config import settings
 from fastlr._runtime.tasks import NUMBERS_PER_BLOCK, READ, WORK_PER_TASK
@@ -133,7 +133,7 @@ class ExcessLoss:
         matrix[1:, 1:] = matrix[1:, 1:] + covariance * scale[:, None] * scale
         # As in the closed forms, a direction is absent if rounding in X could explain it.
         sizes = np.r_[0.0, moments.norms[:p] * scale] / math.sqrt(moments.weight_sum.hi)
-        noise = np.maximum(NOISE_SHARE, 4 * math.sqrt(p) * EPSILON * sizes)
+        noise = np.maximum(NOISE_SHARE, storage_noise(p) * sizes)
         if not penalty.is_vector:  # its products were rounded to float64
             noise = np.maximum(noise, np.sqrt(EPSILON * from_penalty.diagonal()))
         return Cholesky(matrix.packed(), noise, None, settings().level)
