@@ -177,6 +177,35 @@ def test_an_offset_does_not_spoil_the_factor(iterating, monkeypatch, offset, loo
     assert_fit(found, np.r_[dense.intercept_, dense.coef_], 1e-9)
 
 
+@pytest.mark.parametrize("R", [None, difference_matrix(103, 2)], ids=["ridge", "differences"])
+def test_the_rounding_of_a_large_intercept_does_not_reach_the_slopes(iterating, R):
+    """A heavy row magnifies that rounding, and little but alpha resists it."""
+    X, y, w = factors(300, [80, 20, 3], normal=R is not None)
+    X = X if R is None else sparse.hstack([X[:, 1:], 1e9 + w[:, None]])
+    y, w[0] = y + 1e12, 1e9
+    iterating(np.inf)
+    found, dense = (Tikhonov(1e-6, R=R).fit(each, y, w) for each in (X, X.toarray()))
+    assert_fit(found, np.r_[dense.intercept_, dense.coef_], 1e-9)
+
+
+def test_a_large_penalised_intercept_does_not_hide_the_errors_of_the_slopes(iterating):
+    X, y, w = factors(2000, [80, 40], normal=True)
+    iterating(np.inf)
+    model = Tikhonov(1e-3, penalize_intercept=True).fit(X, y + 1e9, w)
+    assert_fit(model, reference(X, y + 1e9, w, 1e-3, penalised=True), 1e-9)
+
+
+@pytest.mark.parametrize("value", [1.0, 0.1, 1e9 + 0.1])
+@pytest.mark.parametrize("estimator", [Ridge(), LinearRegression()])
+def test_a_constant_target_has_slopes_of_zero(iterating, estimator, value):
+    X, _, w = factors(600, [80, 40], normal=True)
+    w[::7] = 0
+    iterating(np.inf)
+    for weights in (None, w, np.ceil(w)):
+        model = estimator.fit(X, np.full(600, value), weights)
+        assert was_iterated(model) and not model.coef_.any() and model.intercept_ == value
+
+
 def dependent_designs():
     X, y, w = factors(900, [100, 12, 3])
     noise = np.random.default_rng(1).normal(size=(900, 1))

@@ -14,6 +14,7 @@ from fastlr._core.sparse.steps import add_terms
 from fastlr._input.data import TrainingData
 from fastlr._input.design import SparseDesign
 from fastlr._input.values import check_weights
+from fastlr._linalg.extended import Extended
 from fastlr._linalg.tolerances import EPSILON
 from fastlr._solve.duality import is_identity
 from fastlr._solve.problem import Objective
@@ -67,15 +68,19 @@ class Equations:
             data.check_values()
 
     def _read_rows(self, X: Any, weights: Array | None) -> None:
-        y = self.y.T if weights is None else np.where(weights > 0, self.y.T, 0.0)
-        self.target_means = np.zeros(self.k)
-        if self.is_centred:
-            self.target_means = (
-                y.sum(axis=1) if weights is None else y @ weights
-            ) / self.weight_sum
-        y = np.subtract(y, self.target_means[:, None], order="C")
-        self._target_squares = np.einsum("ki,ki->k", y, y if weights is None else y * weights)
+        def totals_of(y: Array) -> Array:
+            return np.asarray(y.sum(axis=1) if weights is None else y @ weights)
+
+        # Taken from one of its own values, a constant target is exactly zero, and so is its fit.
+        origin = self.y[0 if weights is None else weights.argmax()] * np.float64(self.is_centred)
+        y = np.subtract(self.y.T, origin[:, None], order="C", dtype=np.float64)
+        if self._n_present < len(self.y):
+            y[:, weights == 0] = 0
         self._has_targets = y.any(axis=1)
+        shifts = totals_of(y) / self.weight_sum if self.is_centred else np.zeros(self.k)
+        y -= shifts[:, None]
+        self.target_means = origin + shifts
+        self._target_squares = np.einsum("ki,ki->k", y, y if weights is None else y * weights)
         self.gram = gram = SparseGram(X, weights, y[0])
         self.means = gram.sums / self.weight_sum if self.is_centred else np.zeros(self.n)
         self.squares = gram.squares - gram.sums * self.means
@@ -83,8 +88,7 @@ class Equations:
         if len(full := np.flatnonzero(self.squares < _CANCELS * gram.squares)):
             self._centre_again(full, y[0])
         products = [self.gram.products, *map(self.gram.transposed_times, y[1:])]
-        totals = y.sum(axis=1) if weights is None else y @ weights
-        self._products = np.column_stack(products) - np.outer(self.means, totals)
+        self._products = np.column_stack(products) - np.outer(self.means, totals_of(y))
 
     def _centre_again(self, columns: Array, y: Array) -> None:
         """A column that varies only by the rounding of its values is emptied, by the rank rule."""
@@ -160,7 +164,7 @@ class Equations:
         if self._is_formed(alpha):
             work, entries = _FORMED_WORK * self.n**2, self.gram.formed_entries
             # Each of its sums has at most one rounding for each row.
-            drift = EPSILON * self._n_present * self.gram.squares.sum() / alpha
+            drift = EPSILON * self._n_present * self._summed_squares / alpha
         return System(
             partial(self.times, alpha),
             diagonal,
@@ -170,6 +174,7 @@ class Equations:
             floor=(0.0 if self.penalty else alpha) + self._data_floor,
             precondition=precondition,
             least_drift=drift,
+            n_intercepts=int(self.has_constant_column),
         )
 
     def times(self, alpha: float, vectors: Array) -> Array:
@@ -203,6 +208,8 @@ class Equations:
             sums = self.gram.gradient(vector, intercepts[j], y)
             total = sums.hi[-1] if self.is_centred else 0.0
             intercepts[j] -= total / self.weight_sum
+            if self._needs_exact_means(alpha, vector, total):
+                sums, total = sums - self._exact_means * sums[-1], 0.0
             prior = None if homogeneous or self.prior is None else self.prior[:, j]
             pull = 0.0
             if self.penalty is None:  # its rounding moves x by no more than x's own
@@ -225,6 +232,21 @@ class Equations:
             for image, squares in [(by_rows, self.squares), (by_penalty, self.penalty.squares)]
         )
 
+    def _needs_exact_means(self, alpha: float, slopes: Array, total: float) -> bool:
+        """Whether centring in float64 could move the slopes by more than their own rounding.
+
+        The intercept is rounded, so the rows' errors have a `total`, which is taken out in
+        proportion to the means. Each mean has at most one rounding for each row.
+        """
+        size = np.sqrt(self._summed_squares / self.weight_sum)  # at least the norm of the means
+        floor = alpha if self.penalty is None else 0.0
+        return bool(self._n_present * size * abs(total) > floor * np.linalg.norm(slopes))
+
+    @cached_property
+    def _exact_means(self) -> Extended:
+        sums = self.gram.gradient(np.zeros(self.n), 1.0)
+        return sums / sums[-1]
+
     def _is_formed(self, alpha: float) -> bool:
         X, is_firm = self.gram.X, self.penalty is None and alpha > FIRM * self._largest_squares
         return is_firm and is_worth_forming(X.shape, X.nnz, self.gram.matrix_products)
@@ -232,6 +254,10 @@ class Equations:
     @cached_property
     def _largest_squares(self) -> float:
         return float(self.gram.squares.max())
+
+    @cached_property
+    def _summed_squares(self) -> float:
+        return float(self.gram.squares.sum())
 
     @cached_property
     def _full_sets(self) -> Any | None:

@@ -63,6 +63,8 @@ class System:
     precondition: Callable[[Array], Array] | None = None  # in place of dividing by the diagonal
     # If `times` uses a rounded copy of A: a bound on the error that this adds for each unit moved.
     least_drift: float = 0.0
+    # Leading unknowns that are no part of the size of x, since they could dwarf the slopes' errors.
+    n_intercepts: int = 0
 
 
 class Answer(NamedTuple):
@@ -108,7 +110,7 @@ class Solver:
         accuracy of x. `sizes` are k norms, in energy or scaled, to which errors are relative in
         place of those of x.
         """
-        times = self.system.times
+        times, lead = self.system.times, self.system.n_intercepts
         x = np.zeros(rhs.shape) if start is None else np.array(start, order="C")
         left = np.array(rhs, order="C")
         goal = _Goal(tolerance, sizes, rhs if start is None else rhs + times(x))
@@ -125,7 +127,7 @@ class Solver:
             rounding = first
             if len(moves) > 1:
                 drift = np.minimum(drift, _ratio(first, moves[-2]))
-                least = _ratio(self.system.least_drift * moves[-1], _norms(x))
+                least = _ratio(self.system.least_drift * moves[-1], _norms(x[lead:]))
                 rounding = np.minimum(first, np.maximum(drift * moves[-1], least))
             error = np.where(first <= tolerance, first, error + rounding)
             if error.max() <= tolerance and (is_refined or not x.any()):
@@ -215,8 +217,9 @@ class Solver:
         if sizes is not None:
             return _ratio(scaled, sizes)
         plain = _norms(left) / system.floor if system.floor else _norms(z) / self._least
-        scaled = _ratio(scaled, np.sqrt(_dots(x, x * self._diagonal)))
-        return np.asarray(np.maximum(_ratio(plain, _norms(x)), scaled))
+        slopes, diagonal = x[system.n_intercepts :], self._diagonal[system.n_intercepts :]
+        scaled = _ratio(scaled, np.sqrt(_dots(slopes, slopes * diagonal)))
+        return np.asarray(np.maximum(_ratio(plain, _norms(slopes)), scaled))
 
     def _learn(self, lengths: list[Array], rhos: list[Array]) -> None:
         """The steps define Lanczos's tridiagonal matrix, whose eigenvalues approach those of A."""
