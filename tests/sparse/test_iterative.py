@@ -115,6 +115,14 @@ def test_many_targets_with_every_kernel(iterating, simd, index, normal):
     np.testing.assert_allclose(model.intercept_, dense.intercept_, rtol=1e-10)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, bool])
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr"])
+def test_every_format_takes_the_route(iterating, form, dtype):
+    X, y, w = factors(300, [80, 20, 3])
+    model = Ridge().fit(sparse.csr_matrix(X, dtype=dtype).asformat(form), y, w)
+    assert was_iterated(model) and np.array_equal(model.coef_, Ridge().fit(X, y, w).coef_)
+
+
 @pytest.mark.parametrize(("intercept", "penalised"), [(False, False), (True, False), (True, True)])
 def test_tikhonov_with_a_prior(iterating, intercept, penalised):
     X, y, w = factors(400, [80, 40], normal=True)
@@ -230,6 +238,19 @@ def test_rank_and_smallest_norm_are_those_of_the_moments(iterating, case, interc
     assert_fit(found, np.r_[dense.intercept_, dense.coef_])
 
 
+def test_the_smallest_norm_is_refined_if_the_first_solution_was_far_larger(iterating):
+    """The iteration shares a penalised intercept with the dummies, which repeat it."""
+    X, y, w = factors(600, [100, 12])
+    Y, model = np.column_stack([y + 1e9, y]), Tikhonov([0.0, 1.0], penalize_intercept=True)
+    iterating(np.inf)
+    with pytest.warns(fastlr.RankWarning):
+        expected = LinearRegression().fit(X.toarray(), Y[:, 0], w)
+    with pytest.warns(fastlr.RankWarning):
+        assert was_iterated(model.fit(X, Y, w))
+    assert_close(model.coef_[0], expected.coef_, 1e-9)
+    assert model.intercept_[0] == pytest.approx(expected.intercept_, rel=1e-14)
+
+
 @pytest.mark.parametrize("gap", [1e-4, 1e-7, 1e-10])
 def test_a_nearly_repeated_column_is_never_silently_wrong(iterating, gap):
     X, y, w = factors(500, [100, 10], normal=True)
@@ -292,6 +313,7 @@ def test_all_that_needs_the_moments_still_works(iterating, rows):
     assert len(stored) < 200_000 and b"scipy" not in stored
     first = pickle.loads(stored)
     assert_close(plain.summary().std_errors, dense.summary().std_errors)
+    assert_close(first.summary().std_errors, Ridge().fit(X.toarray(), y, w).summary().std_errors)
     assert first.effective_dof_ == pytest.approx(
         Ridge().fit(X.toarray(), y, w).effective_dof_, 1e-11
     )
@@ -336,6 +358,10 @@ def test_a_problem_too_large_for_a_gram_matrix(text):
     with pytest.raises(ValueError, match="neither would fit in memory"):
         model.effective_dof_  # noqa: B018
     assert not hasattr(model, "effective_dof_")
+    with pytest.raises(ValueError, match=r"150,000 x 150,000 matrix.*would not fit in memory"):
+        model.summary()
+    with pytest.raises(MemoryError, match="150,000 x 150,000 Gram matrix"):
+        Ridge().partial_fit(X, y)
     for criterion in ("loo", "gcv"):
         with pytest.raises(MemoryError, match="pass cv=5"):
             RidgeCV(criterion=criterion).fit(X, y)
@@ -367,6 +393,10 @@ def test_many_levels_of_a_category_take_the_route():
     model = LinearRegression().fit(frame, np.sin(shop) + day + 2 * x)
     assert was_iterated(model) and model.rank_ == len(model.coef_)
     assert_close(model.coef_[-7:], [1, 2, 3, 4, 5, 6, 2])
+    ridge = Ridge(3.0).fit(frame, np.sin(shop) + day + 2 * x)
+    residuals = np.sin(shop) + day + 2 * x - ridge.predict(frame)
+    assert was_iterated(ridge)
+    assert_close(np.r_[np.bincount(day, residuals), x @ residuals] / 3, ridge.coef_[-8:], 1e-8)
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,9 @@ def test_the_formed_matrix(m, p, longest, ones, weighted, index):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("ones", [False, True])
 @pytest.mark.parametrize("p", [30, 70_000])  # in the cache, and fetched ahead
-def test_every_pass_over_ragged_rows(simd, ones, weighted, p):
-    (X, w), rng = ragged(101, p, 13, ones, weighted), np.random.default_rng(1)
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+def test_every_pass_over_ragged_rows(simd, ones, weighted, p, index):
+    (X, w), rng = ragged(101, p, 13, ones, weighted, index), np.random.default_rng(1)
     y, v = rng.integers(99, size=101).astype(float), rng.integers(-99, 99, p).astype(float)
     with fastlr.config(simd=simd):
         gram = SparseGram(X, w, y)
@@ -64,6 +65,8 @@ def test_every_pass_over_ragged_rows(simd, ones, weighted, p):
     assert np.array_equal(gram.squares, X.multiply(X).T @ w)
     assert np.array_equal(gram.products, transposed(y)[:-1])
     assert np.array_equal(gram.times(v[:, None], np.array([3.0]))[:, 0], transposed(X @ v + 3))
+    block = np.column_stack([transposed(X @ (c * v) + c) for c in range(6)])
+    assert np.array_equal(gram.times(np.outer(v, range(6)), np.arange(6.0)), block)
     # These slopes fill all 53 bits, so their products and sums need the low parts.
     fine = rng.integers(-99, 99, p).astype(float)
     found = gram.gradient(v * 2.0**46 + fine, 3.0, y).parts

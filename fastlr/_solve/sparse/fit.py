@@ -153,6 +153,14 @@ def solve(
         # The estimate of the error rests on a spectrum that the factor has changed.
         doubt = doubt or _probe(equations, alpha, solver).shortfall
         x, errors, shortfall = solver.solve(residual(x), tolerance, residual, x)
+    if basis.size:
+        lead = int(equations.has_constant_column)
+        found, x = x, _of_least_norm(x, basis, lead)
+        # The error was relative to the solution found, which may have been far the larger.
+        before, after = (np.linalg.norm(each[lead:], axis=0) for each in (found, x))
+        if not shortfall and (before > 2 * after).any():
+            x, errors, shortfall = solver.solve(residual(x), tolerance, residual, x)
+            x = _of_least_norm(x, basis, lead)
     intercepts = last[1] - equations.means @ (x - last[0])
     solution = _solution_of(equations, x, intercepts, basis, solver.system.diagonal == 0)
     return Outcome(solution, math.inf if doubt else float(errors.max()), doubt or shortfall)
@@ -202,15 +210,17 @@ def _obstacle(equations: Equations, alpha: float, has_other: bool) -> str | None
     return None
 
 
+def _of_least_norm(x: Array, basis: Array, lead: int) -> Array:
+    """x, moved along the null space. A penalised intercept, the `lead`, is no part of the norm."""
+    along = np.linalg.lstsq(basis[1:], x[1:], rcond=None)[0] if lead else basis.T @ x
+    return np.asarray(x - basis @ along)
+
+
 def _solution_of(
     equations: Equations, x: Array, intercepts: Array, basis: Array, is_empty: Array
 ) -> Solution:
-    """The solution of smallest norm, given any solution and the null space."""
+    """`basis` is that of the null space, which with the empty columns decides the rank."""
     lead, means = int(equations.has_constant_column), equations.means
-    if basis.size:
-        # A penalised intercept is no part of the norm.
-        shift = basis @ (np.linalg.lstsq(basis[1:], x[1:], rcond=None)[0] if lead else basis.T @ x)
-        x, intercepts = x - shift, intercepts + means @ shift
     intercepts = x[0] if lead else intercepts - equations.constants @ x
     repeats = (abs(means @ basis) > _NO_SHARE * (abs(means) @ abs(basis))).any()
     return Solution(
