@@ -115,6 +115,14 @@ def test_many_targets_with_every_kernel(iterating, simd, index, normal):
     np.testing.assert_allclose(model.intercept_, dense.intercept_, rtol=1e-10)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, bool])
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr"])
+def test_every_format_takes_the_route(iterating, form, dtype):
+    X, y, w = factors(300, [80, 20, 3])
+    model = Ridge().fit(sparse.csr_matrix(X, dtype=dtype).asformat(form), y, w)
+    assert was_iterated(model) and np.array_equal(model.coef_, Ridge().fit(X, y, w).coef_)
+
+
 @pytest.mark.parametrize(("intercept", "penalised"), [(False, False), (True, False), (True, True)])
 def test_tikhonov_with_a_prior(iterating, intercept, penalised):
     X, y, w = factors(400, [80, 40], normal=True)
@@ -177,6 +185,35 @@ def test_an_offset_does_not_spoil_the_factor(iterating, monkeypatch, offset, loo
     assert_fit(found, np.r_[dense.intercept_, dense.coef_], 1e-9)
 
 
+@pytest.mark.parametrize("R", [None, difference_matrix(103, 2)], ids=["ridge", "differences"])
+def test_the_rounding_of_a_large_intercept_does_not_reach_the_slopes(iterating, R):
+    """A heavy row magnifies that rounding, and little but alpha resists it."""
+    X, y, w = factors(300, [80, 20, 3], normal=R is not None)
+    X = X if R is None else sparse.hstack([X[:, 1:], 1e9 + w[:, None]])
+    y, w[0] = y + 1e12, 1e9
+    iterating(np.inf)
+    found, dense = (Tikhonov(1e-6, R=R).fit(each, y, w) for each in (X, X.toarray()))
+    assert_fit(found, np.r_[dense.intercept_, dense.coef_], 1e-9)
+
+
+def test_a_large_penalised_intercept_does_not_hide_the_errors_of_the_slopes(iterating):
+    X, y, w = factors(2000, [80, 40], normal=True)
+    iterating(np.inf)
+    model = Tikhonov(1e-3, penalize_intercept=True).fit(X, y + 1e9, w)
+    assert_fit(model, reference(X, y + 1e9, w, 1e-3, penalised=True), 1e-9)
+
+
+@pytest.mark.parametrize("value", [1.0, 0.1, 1e9 + 0.1])
+@pytest.mark.parametrize("estimator", [Ridge(), LinearRegression()])
+def test_a_constant_target_has_slopes_of_zero(iterating, estimator, value):
+    X, _, w = factors(600, [80, 40], normal=True)
+    w[::7] = 0
+    iterating(np.inf)
+    for weights in (None, w, np.ceil(w)):
+        model = estimator.fit(X, np.full(600, value), weights)
+        assert was_iterated(model) and not model.coef_.any() and model.intercept_ == value
+
+
 def dependent_designs():
     X, y, w = factors(900, [100, 12, 3])
     noise = np.random.default_rng(1).normal(size=(900, 1))
@@ -199,6 +236,19 @@ def test_rank_and_smallest_norm_are_those_of_the_moments(iterating, case, interc
     (found, said), (dense, expected) = results
     assert (found.rank_, said) == (dense.rank_, expected)
     assert_fit(found, np.r_[dense.intercept_, dense.coef_])
+
+
+def test_the_smallest_norm_is_refined_if_the_first_solution_was_far_larger(iterating):
+    """The iteration shares a penalised intercept with the dummies, which repeat it."""
+    X, y, w = factors(600, [100, 12])
+    Y, model = np.column_stack([y + 1e9, y]), Tikhonov([0.0, 1.0], penalize_intercept=True)
+    iterating(np.inf)
+    with pytest.warns(fastlr.RankWarning):
+        expected = LinearRegression().fit(X.toarray(), Y[:, 0], w)
+    with pytest.warns(fastlr.RankWarning):
+        assert was_iterated(model.fit(X, Y, w))
+    assert_close(model.coef_[0], expected.coef_, 1e-9)
+    assert model.intercept_[0] == pytest.approx(expected.intercept_, rel=1e-14)
 
 
 @pytest.mark.parametrize("gap", [1e-4, 1e-7, 1e-10])
@@ -263,6 +313,7 @@ def test_all_that_needs_the_moments_still_works(iterating, rows):
     assert len(stored) < 200_000 and b"scipy" not in stored
     first = pickle.loads(stored)
     assert_close(plain.summary().std_errors, dense.summary().std_errors)
+    assert_close(first.summary().std_errors, Ridge().fit(X.toarray(), y, w).summary().std_errors)
     assert first.effective_dof_ == pytest.approx(
         Ridge().fit(X.toarray(), y, w).effective_dof_, 1e-11
     )
@@ -307,6 +358,10 @@ def test_a_problem_too_large_for_a_gram_matrix(text):
     with pytest.raises(ValueError, match="neither would fit in memory"):
         model.effective_dof_  # noqa: B018
     assert not hasattr(model, "effective_dof_")
+    with pytest.raises(ValueError, match=r"150,000 x 150,000 matrix.*would not fit in memory"):
+        model.summary()
+    with pytest.raises(MemoryError, match="150,000 x 150,000 Gram matrix"):
+        Ridge().partial_fit(X, y)
     for criterion in ("loo", "gcv"):
         with pytest.raises(MemoryError, match="pass cv=5"):
             RidgeCV(criterion=criterion).fit(X, y)
@@ -338,6 +393,10 @@ def test_many_levels_of_a_category_take_the_route():
     model = LinearRegression().fit(frame, np.sin(shop) + day + 2 * x)
     assert was_iterated(model) and model.rank_ == len(model.coef_)
     assert_close(model.coef_[-7:], [1, 2, 3, 4, 5, 6, 2])
+    ridge = Ridge(3.0).fit(frame, np.sin(shop) + day + 2 * x)
+    residuals = np.sin(shop) + day + 2 * x - ridge.predict(frame)
+    assert was_iterated(ridge)
+    assert_close(np.r_[np.bincount(day, residuals), x @ residuals] / 3, ridge.coef_[-8:], 1e-8)
 
 
 @pytest.mark.parametrize(
