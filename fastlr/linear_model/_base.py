@@ -44,6 +44,15 @@ def fit_method(fit: Method) -> Method:
     return cast(Method, _fit_context(prefer_skip_nested_validation=True)(guarded))
 
 
+def warn_of_rounded_dependence(fit: Fit, schema: Schema, dtype: Any) -> None:
+    """Warn of columns that only the rounding of float32 keeps apart: their slopes may be noise.
+
+    As in scikit-learn, columns that are exactly dependent get no warning.
+    """
+    if not fit.solution.dependent and dtype == FLOAT32:
+        warn_of_dependence(fit, schema)
+
+
 class Adapter(BaseEstimator):
     """Comes before scikit-learn's class among the bases of each of ours.
 
@@ -68,6 +77,8 @@ class Adapter(BaseEstimator):
             "y_numeric": True,
         } | options
         X, y = validate_data(self, X, y, ensure_all_finite=False, **options)
+        if options["y_numeric"] and y.dtype.kind in "SU":  # numbers as text, which X may be too
+            y = y.astype(FLOAT64)
         if sample_weight is None:
             return X, y, None
         weights = _check_sample_weight(sample_weight, X, dtype=FLOAT64, ensure_non_negative=True)
@@ -96,16 +107,11 @@ class Adapter(BaseEstimator):
             raise
 
     def _solve(self, model: Mergeable, X: Any, y: Array, weights: Array | None) -> Fit:
-        """The solved fit of a fastlr estimator.
-
-        As in scikit-learn, dependent columns get no warning. Those that are dependent only to
-        within the rounding of float32 do, since their coefficients may be noise.
-        """
+        """The solved fit of a fastlr estimator."""
         with self._reporting_bad_values(X), serial_blas():
             fitted = model._read(X, y, weights, None, as_chunk=False)
             assert fitted is not None
-            if not fitted.fit.solution.dependent and X.dtype == FLOAT32:
-                warn_of_dependence(fitted.fit, fitted.schema)
+            warn_of_rounded_dependence(fitted.fit, fitted.schema, X.dtype)
         return fitted.fit
 
     def _set_coefficients(self, coef: Array, intercept: Any, dtype: Any) -> None:
@@ -120,8 +126,11 @@ class Adapter(BaseEstimator):
             X = validate_data(
                 self, X, accept_sparse=_SPARSE_FORMATS, ensure_all_finite=False, reset=False
             )
-        coef, p = np.asarray(self.coef_), X.shape[1]
-        if coef.ndim > 2 or coef.shape[-1] != p:  # users may assign to it
+        coef: Any = self.coef_
+        p = X.shape[1]
+        if type(coef) is not np.ndarray:  # users may assign to it
+            coef = coef.toarray() if is_sparse(coef) else np.asarray(coef)
+        if coef.ndim > 2 or coef.shape[-1:] != (p,):
             raise ValueError(f"coef_ has shape {coef.shape}, but X has {p} columns.")
         design = check_query(X, Schema(p), self, scan=False).X
         intercept = self.intercept_ if coef.ndim == 2 else np.asarray(self.intercept_).item()
@@ -150,6 +159,6 @@ class Adapter(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A parameter that scikit-learn has gained since the pickle was made gets its default.
-        parameters = inspect.signature(type(self)).parameters
-        defaults = {name: each.default for name, each in parameters.items()}
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self.__dict__ = defaults | pickling.load(state)

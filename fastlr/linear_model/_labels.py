@@ -19,8 +19,7 @@ class SignClassifier(Adapter):
 
     class_weight: Any
 
-    _is_multilabel_: bool
-    _has_sparse_labels_: bool
+    _is_multilabel_ = _has_sparse_labels_ = False
 
     # scikit-learn 1.6 has a read-only property of this name, which a plain attribute cannot hide.
     @property
@@ -62,9 +61,8 @@ class SignClassifier(Adapter):
         """Note the classes, and return the signs as (m, k)."""
         self._is_multilabel_, self._has_sparse_labels_ = y.ndim == 2, is_sparse(y)
         if y.ndim == 2:
-            binarizer = LabelBinarizer(neg_label=-1).fit(y)
-            self.classes_ = binarizer.classes_
-            return np.asarray(binarizer.transform(y), np.float64)
+            self.classes_ = LabelBinarizer().fit(y).classes_  # which refuses a y of many values
+            return _signs_of_indicators(y.toarray() if is_sparse(y) else y)
         # LabelBinarizer would take longer than the fit. Only floats and objects can be unfit to
         # serve as labels, and `unique_labels` refuses those.
         classes = self.classes_ = np.unique(y) if y.dtype.kind in "biuU" else unique_labels(y)
@@ -72,6 +70,17 @@ class SignClassifier(Adapter):
             return np.full((len(y), 1), -1.0)
         is_member = y == (classes[1:] if len(classes) == 2 else classes)[:, None]
         return np.asarray(2.0 * is_member.T - 1.0)
+
+
+def _signs_of_indicators(y: Array) -> Array:
+    """LabelBinarizer would write -1 in y's own type, which for booleans is True."""
+    has_label = y == 1
+    if (unclear := ~has_label & (y != 0) & (y != -1)).any():
+        raise ValueError(
+            "A multilabel y must hold 1 where a row has a label, and 0 or -1 where it has not, "
+            f"but it holds {y[unclear][0]}."
+        )
+    return np.where(has_label, 1.0, -1.0)
 
 
 def choose_classes(scores: Array, is_multilabel: bool) -> Array:

@@ -16,7 +16,7 @@ from fastlr._solve.constrained import fit_constrained
 from fastlr._solve.fit import Fit
 from fastlr._solve.routes import fit_rows
 from fastlr._types import Array
-from fastlr.linear_model._base import Adapter, fit_method
+from fastlr.linear_model._base import Adapter, fit_method, warn_of_rounded_dependence
 from fastlr.linear_model._lasso_path import enet_path
 from fastlr.linear_model._net_arguments import check_gram, net_objective, training_data
 
@@ -34,6 +34,7 @@ class NetAdapter(Adapter):
     def _set_solution(self, fit: Fit, data: TrainingData, dtype: Any) -> None:
         """One target gives flat slopes even if y is a column, whose intercept is still an array."""
         solution, net = fit.solution, fit.objective.net
+        warn_of_rounded_dependence(fit, data.schema, dtype)
         targets = 0 if data.n_targets == 1 else slice(None)
         intercept = solution.intercept.reshape(data.y.shape[1:])
         self._set_coefficients(solution.coef[targets], intercept, dtype)

@@ -18,7 +18,12 @@ from fastlr._tuning.net_search import search_rows
 from fastlr.linear_model._base import fit_method
 from fastlr.linear_model._lasso import NetAdapter
 from fastlr.linear_model._lasso_path import enet_path, lasso_path
-from fastlr.linear_model._net_arguments import alphas_to_try, net_objective, training_data
+from fastlr.linear_model._net_arguments import (
+    alphas_to_try,
+    check_gram,
+    net_objective,
+    training_data,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -46,6 +51,7 @@ class _NetAdapterCV(NetAdapter):
             raise ValueError(f"l1_ratio must be a number or a list of some, got {ratios.tolist()}.")
         alphas = alphas_to_try(self.alphas, getattr(self, "n_alphas", None), self.eps, ratios)
         with self._reporting_bad_values(X):
+            check_gram(self.precompute, X, weights, self.fit_intercept)
             data = training_data(X, y, weights)
             folds = self._folds(X, y, data, params)
             objectives = [
@@ -74,7 +80,8 @@ class _NetAdapterCV(NetAdapter):
             params = process_routing(self, "fit", **params).splitter.split
         if isinstance(self.cv, Integral | None) and (weights is None or weights.all()):
             return check_folds(splitter.n_splits, data)  # the folds of KFold, in far less time
-        pairs = list(splitter.split(X, y, **params))
+        rows = np.arange(data.n_rows)  # indexing it also reads slices and negative positions
+        pairs = [(rows[train], rows[test]) for train, test in splitter.split(X, y, **params)]
         folds = check_folds(pairs, data)
         if len(folds) < len(pairs):
             raise ValueError(

@@ -1,7 +1,6 @@
 """Scoring each alpha by leaving out one row at a time."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -68,14 +67,15 @@ class GivenPredictions(RegressorMixin, BaseEstimator):
 
 
 class GivenScores(ClassifierMixin, BaseEstimator):
-    """The same for the scores of a classifier, whose classes are then 0, 1, 2 and so on."""
+    """The same for the scores of a classifier."""
 
-    def __init__(self, n_classes: int, is_multilabel: bool) -> None:
-        self.n_classes, self.is_multilabel = n_classes, is_multilabel
-        self.classes_: Any = np.arange(n_classes)
+    def __init__(self, classes: Array, is_multilabel: bool) -> None:
+        self.classes = self.classes_ = classes
+        self.is_multilabel = is_multilabel
 
     def decision_function(self, scores: Array) -> Array:
         return scores
 
     def predict(self, scores: Array) -> Array:
-        return choose_classes(scores, self.is_multilabel)
+        chosen = choose_classes(scores, self.is_multilabel)
+        return chosen if self.is_multilabel else self.classes_[chosen]

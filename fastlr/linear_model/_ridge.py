@@ -49,7 +49,7 @@ class _FixedAlpha(RidgeAdapter):
                 "Number of targets and number of penalties do not correspond: "
                 f"{len(alphas)} != {n_targets}"
             )
-        return alphas.item() if len(alphas) == 1 else alphas
+        return float(alphas[0]) if len(alphas) == 1 else alphas
 
     def _solver_name(self, has_sparse_rows: bool) -> str:
         """The name that scikit-learn would report. What it refuses is refused, as the tags say."""

@@ -26,8 +26,8 @@ from fastlr._solve.problem import Objective, Solution, least_squares
 from fastlr._solve.routes import fit_rows
 from fastlr._types import Array
 from fastlr.exceptions import _warn
-from fastlr.linear_model._base import fit_method
-from fastlr.linear_model._labels import SignClassifier, choose_classes
+from fastlr.linear_model._base import fit_method, warn_of_rounded_dependence
+from fastlr.linear_model._labels import SignClassifier
 from fastlr.linear_model._left_out import GivenPredictions, GivenScores, LeftOut
 from fastlr.linear_model._ridge import Ridge, RidgeAdapter, RidgeClassifier
 
@@ -38,6 +38,9 @@ Arguments = dict[str, Any]
 
 
 class _ChosenAlpha(RidgeAdapter):
+    alpha_: Any
+    best_score_: Any
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, params: Arguments) -> Self:
         alphas, keeps_results = self._checked_alphas(), self._keeps_results()
         if self.cv is not None and keeps_results:
@@ -61,7 +64,10 @@ class _ChosenAlpha(RidgeAdapter):
                 folds = splits.split(X, y, **for_splitter)
                 self._choose(alphas, self._score_folds(X, y, weights, alphas, folds, for_scorer))
                 fit = fit_rows(data, objective.with_alpha(self.alpha_))
+            warn_of_rounded_dependence(fit, data.schema, X.dtype)
             self._set_solution(fit.solution, data.y, X.dtype)
+        if self.alpha_per_target and data.y.shape[1:] == (1,):  # scikit-learn's shape for a column
+            self.best_score_ = np.atleast_1d(self.best_score_)
         if keeps_results:
             self.cv_results_ = results.reshape(*data.y.shape, -1).astype(X.dtype, copy=False)
         return self
@@ -95,7 +101,7 @@ class _ChosenAlpha(RidgeAdapter):
                 "if enable_metadata_routing=True, which you can set using `sklearn.set_config`. "
                 f"Extra parameters passed are: {set(params)}"
             )
-        if weighted and self.scoring is not None and not _takes_weights(self._scorer()):
+        if weighted and self.scoring is not None and not self._scorer_takes_weights():
             _warn(
                 f"The scoring {self.scoring!r} does not support sample_weight, so alpha is chosen "
                 "by scores that ignore the weights.",
@@ -106,6 +112,13 @@ class _ChosenAlpha(RidgeAdapter):
 
     def _scorer(self) -> Any:
         return check_scoring(self, self.scoring)
+
+    def _scorer_takes_weights(self) -> bool:
+        """With folds, as in a grid search, the metric must name them: ``**kwargs`` will not do."""
+        scorer = self._scorer()
+        parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        return "sample_weight" in parameters or (takes_any and self.cv is None)
 
     def _score_left_out(
         self, left_out: LeftOut, for_scorer: Arguments, keeps_results: bool
@@ -157,19 +170,14 @@ class _ChosenAlpha(RidgeAdapter):
             _warn(f"Some scores are NaN, and count as the worst: {scores}", UserWarning)
         best = comparable(-scores).argmin(axis=-1)
         if scores.ndim == 1:
-            self.alpha_, self.best_score_ = float(alphas[best]), scores[best]
+            self.alpha_ = float(alphas[best]) if self.cv is None else alphas[best]
+            self.best_score_ = scores[best]
         else:
             self.alpha_, self.best_score_ = alphas[best], scores[np.arange(len(best)), best]
 
     def _stand_in(self, y: Array) -> tuple[Any, Array]:
         """The model and the truth that a scorer is given beside the left-out predictions of y."""
         return GivenPredictions(), y
-
-
-def _takes_weights(scorer: Any) -> bool:
-    """Whether the metric behind a scorer, or a plain function, can be given `sample_weight`."""
-    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
-    return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def _rows_of(value: Any, rows: Array, X: Any) -> Any:
@@ -249,5 +257,5 @@ class RidgeClassifierCV(SignClassifier, _ChosenAlpha, linear_model.RidgeClassifi
         return self._fit(X, y, sample_weight, params)
 
     def _stand_in(self, y: Array) -> tuple[Any, Array]:
-        model = GivenScores(len(self.classes_), self._is_multilabel_)
-        return model, choose_classes(y, self._is_multilabel_)
+        model = GivenScores(self.classes_, self._is_multilabel_)
+        return model, model.predict(y)

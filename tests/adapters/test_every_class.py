@@ -1,5 +1,6 @@
 """What holds for each of the nine classes of fastlr.linear_model."""
 
+import copy
 import inspect
 import pickle
 
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 pytest.importorskip("sklearn")
 
 import sklearn
+from scipy import sparse
 from sklearn import linear_model as theirs
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
@@ -90,3 +92,25 @@ def test_a_refused_fit_names_the_cause_and_loses_nothing(name, weight):
     with pytest.raises(ValueError, match="Input X contains NaN"):
         model.fit(spoilt, y, weights)
     assert_array_equal(model.predict(X), expected)
+
+
+def test_y_may_be_text(name):
+    model, X, y, _ = model_and_rows(name)
+    expected = model.fit(X, y).coef_
+    assert_array_equal(model.fit(X, y.astype(str)).coef_, expected)
+
+
+def test_sparse_coefficients_may_be_assigned(name):
+    model, X, y, _ = model_and_rows(name)
+    expected = model.fit(X, y).predict(X)
+    model.coef_ = sparse.csr_matrix(model.coef_)
+    assert_allclose(model.predict(X).ravel(), expected, rtol=1e-12)
+
+
+def test_a_copy_of_a_subclass_gains_no_attribute(name):
+    class Extended(getattr(ours, name)):
+        def __init__(self, extra=1, **options):
+            super().__init__(**options)
+            self.extra = extra
+
+    assert vars(copy.deepcopy(Extended(2))) == vars(Extended(2))

@@ -116,6 +116,13 @@ def test_the_grid_starts_where_the_first_slope_moves(positive, scale):
     np.testing.assert_allclose(model.alphas_, largest * np.array([1, 0.1, 0.01]), rtol=1e-12)
 
 
+def test_folds_may_be_slices_or_count_from_the_end():
+    X, y, _ = rows()
+    found = ours.LassoCV(cv=[(slice(40), np.arange(-20, 0))]).fit(X, y)
+    expected = ours.LassoCV(cv=[(np.arange(40), np.arange(40, 60))]).fit(X, y)
+    np.testing.assert_array_equal(found.mse_path_, expected.mse_path_)
+
+
 def test_groups_are_routed_to_the_splitter():
     (X, y, weights), groups = rows(), np.arange(60) % 4
     model = ours.LassoCV(cv=GroupKFold(4))
@@ -190,6 +197,8 @@ def test_bad_input_is_named():
     X, y, weights = rows()
     with pytest.raises(ValueError, match=r"Gram matrix.*entry \(0, 0\)"):
         ours.Lasso(precompute=np.eye(6), fit_intercept=False).fit(X, y)
+    with pytest.raises(ValueError, match=r"Gram matrix.*its shape"):
+        ours.LassoCV(precompute=np.eye(5), fit_intercept=False).fit(X, y)
     with pytest.raises(ValueError, match="multi-task lasso"):
         ours.Lasso.path(X, np.c_[y, y])
     with pytest.raises(ValueError, match="Unexpected parameters in params: fit_intercept"):

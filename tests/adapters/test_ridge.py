@@ -10,9 +10,10 @@ pytest.importorskip("sklearn")
 import sklearn
 from sklearn import linear_model as theirs
 from sklearn.linear_model import _base, _ridge
-from sklearn.metrics import make_scorer, mean_absolute_error
+from sklearn.metrics import f1_score, make_scorer, mean_absolute_error
 from sklearn.model_selection import GroupKFold
 
+from fastlr import RankWarning
 from fastlr import linear_model as ours
 from tests.adapters.common import forms_of, rows
 from tests.support.exact import coefficients, exact_fit
@@ -101,6 +102,39 @@ def test_classifiers_agree_with_scikit_learn(name, kind, class_weight):
     assert_allclose(model.decision_function(X), peer.decision_function(X), atol=1e-11)
 
 
+@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("dtype", [bool, np.uint8, float])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_multilabel_indicators_of_any_type_are_signs(name, dtype, container):
+    X, _, weights = rows()
+    has_label = X[:, :3] > X[:, :3].mean(axis=0)
+    model = getattr(ours, name)().fit(X, container(has_label.astype(dtype)), weights)
+    expected = ridge_by_lstsq(X, 2.0 * has_label - 1, weights, getattr(model, "alpha_", 1), True)
+    assert_allclose(np.c_[model.intercept_, model.coef_], expected.T, rtol=1e-9)
+    with pytest.raises(ValueError, match=r"multilabel y must hold 1 .* holds 2"):
+        model.fit(X, has_label + 1)
+
+
+@pytest.mark.parametrize("classes", [(1, 2), (0, 1), ("no", "yes")])
+def test_a_scorer_of_left_out_rows_gets_the_real_labels(classes):
+    X, y, _ = rows(20)
+    is_second = y > np.quantile(y, 0.3)
+    labels, scorer = np.take(classes, is_second), make_scorer(f1_score, pos_label=classes[0])
+    scores = left_out_predictions(X, 2.0 * is_second[:, None] - 1, np.ones(20), True, range(20))
+    expected = max(f1_score(~is_second, each <= 0) for each in scores[:, 0].T)
+    assert_allclose(
+        ours.RidgeClassifierCV(ALPHAS, scoring=scorer).fit(X, labels).best_score_, expected
+    )
+
+
+@pytest.mark.parametrize("options", [{"cv": 3}, {"alpha_per_target": True}])
+def test_the_choice_for_a_column_has_the_same_types(options):
+    X, y, _ = rows()
+    model, peer = (module.RidgeCV(**options).fit(X, y[:, None]) for module in (ours, theirs))
+    assert forms_of(model, X) == forms_of(peer, X)
+    assert isinstance(model.alpha_, np.float64 if "cv" in options else float)
+
+
 @pytest.mark.parametrize("kind", ["tall", "tight", "wide", "sparse", "banded"])
 @pytest.mark.parametrize("fit_intercept", [False, True])
 def test_each_rows_left_out_result_is_that_of_a_refit(kind, fit_intercept):
@@ -139,6 +173,30 @@ def test_the_search_agrees_with_scikit_learn(options):
     model, peer = (module.RidgeCV(ALPHAS, **options).fit(X, Y) for module in (ours, theirs))
     for name in "alpha_", "best_score_", "coef_", "intercept_":
         assert_allclose(getattr(model, name), getattr(peer, name), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ours.LinearRegression(), ours.Ridge(0), ours.RidgeCV([0], cv=3), ours.Lasso(0)],
+    ids=repr,
+)
+def test_columns_that_only_float32_keeps_apart_get_a_warning(model):
+    X, y, _ = rows()
+    X = X.astype(np.float32)
+    X[:, 5] = X[:, 0] + X[:, 1]
+    with pytest.warns(RankWarning, match="rounding of float32"):
+        model.fit(X, y)
+
+
+def test_only_leave_one_out_passes_weights_to_a_scorer_that_does_not_name_them():
+    X, y, weights = rows()
+
+    def count_options(model, X, y, **options):
+        return len(options)
+
+    assert ours.RidgeCV(scoring=count_options).fit(X, y, weights).best_score_ == 1
+    with pytest.warns(UserWarning, match="does not support sample_weight"):
+        assert ours.RidgeCV(scoring=count_options, cv=3).fit(X, y, weights).best_score_ == 0
 
 
 def test_groups_and_weights_are_routed():
