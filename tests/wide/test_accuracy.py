@@ -97,3 +97,31 @@ def test_a_column_that_is_constant_but_for_rounding_gets_nothing():
     model = fastlr.LinearRegression().fit(X, y)
     assert model.coef_[0] == 0
     np.testing.assert_allclose(model.coef_[1:], plain_wide(X[:, 1:], y, 0)[1], rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("empty_rows", [0, 10])
+@pytest.mark.parametrize(("times_noise", "tolerance"), [(4, 1e-6), (30, 2e-8), (1000, 1e-11)])
+def test_a_column_little_above_its_rounding_is_fitted_whole(times_noise, tolerance, empty_rows):
+    m, p = 40, 130
+    noise = 4 * np.sqrt(p) * np.finfo(float).eps * 1e9  # of one value, by the rank rule
+    for seed in range(2):
+        rng = np.random.default_rng(seed)
+        X, y = rng.standard_normal((m, p)), rng.standard_normal(m)
+        X[:, 1:4] *= 3e12 * noise  # the same noise, in columns that have no offset
+        X[:empty_rows] = 0
+        X[:, 0] = 1e9 + times_noise * noise * rng.standard_normal(m)
+        assert_exact(fastlr.Ridge(1e-6).fit(X, y), X, y, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("density", [0.003, 0.2])
+def test_a_faint_direction_that_is_spread_over_many_rows_is_kept(density):
+    """One heavy row raises the noise of an offset column to near each of its other values."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 600)) * (rng.random((150, 600)) < density)
+    X[:, 1:9] *= 1e12
+    X[:, 0] = 1e9 + 0.4 * rng.standard_normal(150)
+    y, weights = rng.standard_normal(150), np.r_[1e9, np.ones(149)]
+    from_moments = fastlr.Ridge(0.01).partial_fit(X, y, weights).coef_
+    assert abs(from_moments[0]) > 1e-3
+    found = fastlr.Ridge(0.01).fit(X, y, weights).coef_
+    np.testing.assert_allclose(found, from_moments, rtol=0, atol=1e-6 * np.abs(from_moments).max())

@@ -14,6 +14,7 @@ from fastlr._core.linalg.householder import reflect
 from fastlr._input.data import TrainingData
 from fastlr._linalg.extended import Extended, for_rows
 from fastlr._moments.summation import choose_exponents
+from fastlr._runtime.blas import interruptibly
 from fastlr._runtime.config import settings
 from fastlr._solve.wide.columns import Columns
 from fastlr._types import Array
@@ -64,17 +65,32 @@ class Basis:
         return np.array(axes, np.intp)
 
     def split(self, gram: Extended, positions: Array, noise: float) -> tuple[Array, Array]:
-        """Rotate the axes at `positions`. Return those where `gram` is above noise, and the rest.
+        """Rotate the axes at `positions`. Return those where `gram` is above noise, and others."""
+        seen = self._span_of_pivots(self.block(gram, positions), positions, noise)
+        unseen = np.setdiff1d(positions, seen)
+        # A direction that is spread over many rows can exceed the noise though no pivot does.
+        left = self.block(gram, unseen).hi
+        if left.trace() > noise**2:
+            values, vectors = interruptibly(len(left), lambda: np.linalg.eigh(left))
+            seen = np.r_[seen, self.align(Extended.of(vectors.T[values > noise**2]), unseen)]
+        return seen, np.setdiff1d(positions, seen)
 
-        A float64 factor is enough: it is accepted only at full rank, and its values are not used.
+    def _span_of_pivots(self, block: Extended, positions: Array, noise: float) -> Array:
+        """Align axes with the rows that Cholesky keeps, or with the null vectors if they are fewer.
+
+        A float64 factor is enough: it is accepted only if the rows that it leaves out are zero.
         """
-        block = self.block(gram, positions)
-        factor = Cholesky(block.packed(), np.full(len(positions), noise), None, settings().level)
-        if 2 * factor.rank < len(positions):
-            seen = self.align(block[factor.root()[0]], positions)
-            return seen, np.setdiff1d(positions, seen)
-        unseen = self.align(Extended(factor.null_space()), positions)
-        return np.setdiff1d(positions, unseen), unseen
+        n = len(positions)
+        kept, root = Cholesky(block.packed(), np.full(n, noise), None, settings().level).root()
+        if 2 * len(kept) < n:
+            return self.align(block[kept], positions)
+        # Each dependent row is fitted on all the pivots. The factor's own null vectors leave out
+        # small terms, and would thus cut off part of a column that is little above its noise.
+        dependent, lower = np.setdiff1d(np.arange(n), kept), Extended(root)
+        null = Extended.of(np.eye(n)[dependent])
+        halfway = lower.substitute(block[np.ix_(dependent, kept)])
+        null[:, kept] = -lower.substitute(halfway, transposed=True)
+        return np.setdiff1d(positions, self.align(null, positions))
 
 
 class Group(NamedTuple):
