@@ -12,11 +12,10 @@ from fastlr._runtime.config import SIMD_LEVELS, settings
 from fastlr._solve.sparse import equations, solver
 from fastlr._solve.sparse.dummies import full_sets
 from fastlr._solve.sparse.gram import SparseGram
-from tests.sparse.test_iterative import (
+from tests.sparse.oracle import (
     assert_close,
     assert_fit,
     factors,
-    iterating,  # noqa: F401
     reference,
     was_iterated,
 )
