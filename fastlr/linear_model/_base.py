@@ -25,6 +25,8 @@ from fastlr._types import Array
 NON_NEGATIVE = (0.0, np.inf)  # the bounds that `positive=True` stands for
 _FLOATS = [FLOAT64, FLOAT32]  # any other type becomes the first
 _SPARSE_FORMATS = ["csr", "csc", "coo"]
+# Parameters that scikit-learn 1.6 has and later versions lack, and those that took their place.
+_REPLACED_PARAMETERS = {"n_alphas": "alphas", "store_cv_values": "store_cv_results"}
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -161,4 +163,10 @@ class Adapter(BaseEstimator):
         # A parameter that scikit-learn has gained since the pickle was made gets its default.
         parameters = inspect.signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        self.__dict__ = defaults | pickling.load(state)
+        stored = defaults | pickling.load(state)
+        for old, new in _REPLACED_PARAMETERS.items():
+            if old in stored and old not in defaults:
+                value = stored.pop(old)
+                if isinstance(stored[new], str | None):  # scikit-learn's marks for "not given"
+                    stored[new] = defaults[new] if isinstance(value, str) else value
+        self.__dict__ = stored

@@ -207,3 +207,11 @@ def test_bad_input_is_named():
         ours.ElasticNetCV(l1_ratio=[0.5, 2]).fit(X, y)
     with pytest.raises(ValueError, match="holds out no row of positive weight"):
         ours.LassoCV(cv=KFold(5)).fit(X, y, weights * (np.arange(60) >= 12))
+
+
+@pytest.mark.parametrize(("alphas", "count"), [(None, 7), ([1.0, 0.1], 2)])
+def test_a_pickle_from_when_the_number_of_alphas_had_its_own_parameter(alphas, count):
+    model = ours.LassoCV()
+    vars(model).update(alphas=alphas, n_alphas=7)
+    X, y, _ = rows()
+    assert len(sklearn.clone(pickle.loads(pickle.dumps(model))).fit(X, y).alphas_) == count
