@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn import linear_model as theirs
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -61,7 +62,10 @@ def test_weights_are_routed_through_a_search_over_a_pipeline(name):
         model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
         grid = {f"{name.lower()}__fit_intercept": [False, True]}
-        search = GridSearchCV(pipeline, grid, cv=2, error_score="raise")
+        # In scikit-learn 1.6, a search cannot route weights to a pipeline's own score.
+        scorer = get_scorer("accuracy" if is_classifier(model) else "r2")
+        scorer.set_score_request(sample_weight=True)
+        search = GridSearchCV(pipeline, grid, scoring=scorer, cv=2, error_score="raise")
         return search.fit(X, y, sample_weight=weights).cv_results_["mean_test_score"]
 
     with sklearn.config_context(enable_metadata_routing=True):

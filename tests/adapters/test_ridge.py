@@ -77,6 +77,8 @@ def test_rank_and_singular_values(shape, fit_intercept):
 @pytest.mark.parametrize("targets", [(), (1,), (2,)])
 @pytest.mark.parametrize("fit_intercept", [False, True])
 def test_attributes_of_regressors(name, dtype, targets, fit_intercept):
+    if (name, dtype) == ("RidgeCV", np.float32):
+        pytest.importorskip("sklearn", "1.8")  # before that, its RidgeCV returns float64
     X, y, _ = rows()
     X, y = (9 * X).astype(dtype), np.multiply.outer(y, np.ones(targets)).astype(dtype)
     found, expected = (
