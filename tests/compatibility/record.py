@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 import fastlr
+from fastlr import linear_model
 from fastlr._runtime.pickling import FORMAT_VERSION
 from tests.support.everything import ESTIMATORS
 
@@ -93,6 +94,27 @@ def table_models():
     yield "test", fastlr.LinearRegression().fit(X, y).summary().test("city"), of_test
 
 
+def adapters():
+    """The same for each class of fastlr.linear_model."""
+    rows = table().dropna()
+    X = rows[["x", "z", "year"]]
+
+    def target_of(model):
+        return rows["city" if hasattr(model, "decision_function") else "y"]
+
+    def show(model):
+        """Also after a second fit, for which the stored parameters must still be valid."""
+        shown = [model.score(X, target_of(model))]
+        names = "coef_", "intercept_", "alpha_", "best_score_", "mse_path_", "singular_"
+        shown += [getattr(model, name) for name in names if hasattr(model, name)]
+        shown += [model.fit(X[:40], target_of(model)[:40]).coef_]
+        return np.concatenate(shown, axis=None)
+
+    for name in linear_model.__all__:
+        model = getattr(linear_model, name)()
+        yield name, model.fit(X, target_of(model)), show
+
+
 def inference_results():
     """A summary, with notes and robust errors, and the measures of influence."""
     X, y = [[0, 1], [1, 3], [2, 2], [3, 7], [4, 4], [5, 9]], [1, 3, 4, 8, 9, 9]
@@ -115,12 +137,13 @@ def record():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pickle.dumps(model, protocol=4))
             np.savez(path.with_suffix(".npz"), X=X, y=y, **results(model, X, y))
-    for name, model, show in table_models():
-        path = PICKLES / "tables" / f"{name}_format_{FORMAT_VERSION}.pickle"
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(pickle.dumps(model, protocol=4))
-            np.save(path.with_suffix(".npy"), show(model))
+    for folder, fitted in ("tables", table_models()), ("linear_model", adapters()):
+        for name, model, show in fitted:
+            path = PICKLES / folder / f"{name}_format_{FORMAT_VERSION}.pickle"
+            if not path.exists():
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(pickle.dumps(model, protocol=4))
+                np.save(path.with_suffix(".npy"), show(model))
 
 
 if __name__ == "__main__":

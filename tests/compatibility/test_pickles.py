@@ -10,6 +10,7 @@ import fastlr
 from fastlr._runtime.pickling import FORMAT_VERSION
 from tests.compatibility.record import (
     PICKLES,
+    adapters,
     inference_results,
     models,
     newest_path,
@@ -41,10 +42,20 @@ def test_new_pickles_are_plain_and_have_the_recorded_format():
         stored_layout(pickle.dumps(model))
 
 
-def test_recorded_models_of_tables():
-    for name, model, show in table_models():
-        newest = PICKLES / "tables" / f"{name}_format_{FORMAT_VERSION}.pickle"
-        assert stored_layout(pickle.dumps(model)) == stored_layout(newest.read_bytes()), name
+def fitted_layout(pickled):
+    """Without an adapter's parameters, which vary with scikit-learn's version."""
+    attributes = stored_layout(pickled)["attributes"]
+    return {name: form for name, form in attributes.items() if name.endswith("_")}
+
+
+@pytest.mark.parametrize(
+    ("folder", "fitted", "layout"),
+    [("tables", table_models, stored_layout), ("linear_model", adapters, fitted_layout)],
+)
+def test_recorded_models_of_tables(folder, fitted, layout):
+    for name, model, show in fitted():
+        newest = PICKLES / folder / f"{name}_format_{FORMAT_VERSION}.pickle"
+        assert layout(pickle.dumps(model)) == layout(newest.read_bytes()), name
         for path in newest.parent.glob(f"{name}_format_*.pickle"):
             expected = np.load(path.with_suffix(".npy"))
             assert_allclose(show(pickle.loads(path.read_bytes())), expected, 1e-9, 1e-12)

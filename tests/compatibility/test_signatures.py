@@ -5,13 +5,15 @@ import inspect
 from pathlib import Path
 
 import pytest
+import sklearn.linear_model
 
 import fastlr
+from fastlr import linear_model
 
 PINNED = Path(__file__).with_name("signatures.txt").read_text(encoding="utf-8").splitlines()
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (fastlr, fastlr.plot)
+    for module in (fastlr, fastlr.plot, linear_model)
     for name in module.__all__
 }
 
@@ -22,10 +24,22 @@ def signature(function):
     return inspect.Signature(bare)
 
 
+def adapter_interface(name, adapter):
+    """Its parameters and its other methods follow the installed version of scikit-learn."""
+    assert issubclass(adapter, getattr(sklearn.linear_model, adapter.__name__))
+    yield f"{name}: extends sklearn.linear_model.{adapter.__name__}"
+    for member, value in inspect.getmembers(adapter, inspect.isfunction):
+        if member[0] != "_" and value.__module__.startswith("fastlr"):
+            yield f"{name}.{member}{signature(value)}"
+
+
 def interface():
     for name, thing in PUBLIC.items():
         if inspect.isclass(thing) and issubclass(thing, Exception):
             yield f"{name}: {', '.join(base.__name__ for base in thing.__bases__)}"
+            continue
+        if thing.__module__ == linear_model.__name__:
+            yield from adapter_interface(name, thing)
             continue
         if dataclasses.is_dataclass(thing):
             yield from (f"{name}.{f.name}" for f in dataclasses.fields(thing) if f.name[0] != "_")

@@ -2,10 +2,9 @@
 
 import io
 import pickle
+from importlib import import_module
 
 import numpy as np
-
-import fastlr
 
 
 class Stored:
@@ -19,7 +18,7 @@ class PlainUnpickler(pickle.Unpickler):
     """Admits only built-in types, NumPy arrays and public classes, and runs none of our code."""
 
     def find_class(self, module, name):
-        if module == "fastlr" and name in fastlr.__all__:
+        if module in ("fastlr", "fastlr.linear_model") and name in import_module(module).__all__:
             return Stored
         if (module, name) == ("fastlr._inference.influence", "Influence"):  # has no public name
             return Stored
