@@ -1,5 +1,7 @@
 """The rows and the comparisons that the tests of fastlr.linear_model share."""
 
+import operator
+
 import numpy as np
 
 
@@ -16,6 +18,8 @@ def forms_of(model, X):
     found["predictions"] = model.predict(X)
     for name in "alpha_", "alphas_":  # whose type varies with NumPy's version
         found.pop(name, None)
+    if "rank_" in found:  # scikit-learn's is a Python or a NumPy integer, by SciPy's version
+        found["rank_"] = operator.index(found["rank_"])
     return {
         name: (type(value), np.shape(value), getattr(value, "dtype", None))
         for name, value in found.items()

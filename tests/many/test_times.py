@@ -74,7 +74,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_time_gives_the_same_fits(kind):
     assert_identical(fit(KINDS[kind](SECONDS)), fit(DAYS))
-    gappy = np.where(np.isin(np.arange(M), [0, 70]), np.datetime64("NaT"), SECONDS)
+    gappy = np.where(np.isin(np.arange(M), [0, 70]), np.datetime64("NaT", "s"), SECONDS)
     assert_identical(fit(KINDS[kind](gappy), missing="drop"), fit(gappy, missing="drop"))
     with pytest.raises(ValueError, match="times at row 0 is missing"):
         fit(KINDS[kind](gappy))
