@@ -164,9 +164,11 @@ class Adapter(BaseEstimator):
         parameters = inspect.signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         stored = defaults | pickling.load(state)
+        # A subclass may hide scikit-learn's parameters behind **options, so ask scikit-learn.
+        offered = inspect.signature(super().__init__).parameters
         for old, new in _REPLACED_PARAMETERS.items():
-            if old in stored and old not in defaults:
+            if old in stored and new in offered and old not in offered and old not in defaults:
                 value = stored.pop(old)
                 if isinstance(stored[new], str | None):  # scikit-learn's marks for "not given"
-                    stored[new] = defaults[new] if isinstance(value, str) else value
+                    stored[new] = offered[new].default if isinstance(value, str) else value
         self.__dict__ = stored

@@ -1,5 +1,6 @@
 """Lasso, ElasticNet and their CV classes, by the optimality conditions and beside scikit-learn."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -215,3 +216,15 @@ def test_a_pickle_from_when_the_number_of_alphas_had_its_own_parameter(alphas, c
     vars(model).update(alphas=alphas, n_alphas=7)
     X, y, _ = rows()
     assert len(sklearn.clone(pickle.loads(pickle.dumps(model))).fit(X, y).alphas_) == count
+
+
+def test_such_a_pickle_of_a_subclass_that_hides_the_parameters():
+    pytest.importorskip("sklearn", "1.9")  # the first without n_alphas
+
+    class Extended(ours.LassoCV):
+        def __init__(self, **options):
+            super().__init__(**options)
+
+    model = Extended()
+    vars(model).update(alphas="warn", n_alphas="deprecated")  # the defaults of scikit-learn 1.7
+    assert vars(copy.deepcopy(model)) == vars(Extended())
