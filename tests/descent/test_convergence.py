@@ -87,7 +87,8 @@ def test_extreme_units_and_absent_rows():
 
 def test_a_warm_start_is_judged_too_and_the_warning_names_the_cause():
     X, y = near_copy(1e-10)
-    model = GradientDescent(max_iter=20, warm_start=True)
+    # Rounding moves the last gradient about the default tol. This one is met with room to spare.
+    model = GradientDescent(max_iter=20, tol=1e-3, warm_start=True)
     for _ in range(2):
         with pytest.warns(fastlr.ConvergenceWarning, match="nearly dependent"):
             model.fit(X, y)
