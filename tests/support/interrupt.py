@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import threading
@@ -18,6 +19,9 @@ def assert_interruptible(call, after=0.3, within=5.0):
     """
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
+    # Python drops an interrupt that lands in a weak reference's callback, and collecting the
+    # garbage of earlier tests runs many of those.
+    gc.disable()
     start = time.monotonic()
     try:
         with fastlr.config(threads=2), pytest.raises(KeyboardInterrupt):
@@ -25,6 +29,7 @@ def assert_interruptible(call, after=0.3, within=5.0):
             call()
     finally:
         timer.cancel()
+        gc.enable()
         signal.signal(signal.SIGINT, previous)
     assert time.monotonic() - start < after + within
     for thread in _abandoned_lapack_calls():
